@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::RawRequest;
-use super::flow::COMPLETE;
+use super::result_type::COMPLETE;
 use crate::jsonrpc::{Notification, RawResult};
 use crate::types::method::{Discover, ListPrompts, ListResourceTemplates, ListResources, ListTools, ReadResource};
 use crate::types::notification::{PromptListChanged, ResourceListChanged, ResourceUpdated, ToolListChanged};

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::flow::{COMPLETE, INPUT_REQUIRED, result_type};
+use super::result_type::{COMPLETE, INPUT_REQUIRED, result_type};
 use super::{Client, RawRequest};
 use crate::json::{DecodeError, JsonObject, RawJson};
 use crate::jsonrpc::RawResult;

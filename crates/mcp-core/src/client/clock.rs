@@ -13,6 +13,13 @@ const RECHECK: Duration = Duration::from_millis(250);
 
 pub(super) struct Clock(Mutex<State>);
 
+/// One instant, by the clock and in real time.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub(super) counted: Duration,
+    pub(super) real: Instant,
+}
+
 struct State {
     counted: Duration,
     running_since: Instant,
@@ -24,7 +31,7 @@ impl Clock {
         Self(Mutex::new(State { counted: Duration::ZERO, running_since: Instant::now(), pauses: 0 }))
     }
 
-    pub(super) fn now(&self) -> Duration {
+    pub(super) fn now(&self) -> Moment {
         lock(&self.0).now()
     }
 
@@ -40,7 +47,7 @@ impl Clock {
         }
         {
             let mut state = lock(&self.0);
-            state.counted = state.now();
+            state.counted = state.now().counted;
             state.pauses += 1;
         }
         let _resume = Resume(self);
@@ -53,7 +60,7 @@ impl Clock {
             let deadline = deadline();
             let (left, stopped) = {
                 let state = lock(&self.0);
-                (deadline.saturating_sub(state.now()), state.pauses > 0)
+                (deadline.saturating_sub(state.now().counted), state.pauses > 0)
             };
             if left.is_zero() {
                 return;
@@ -63,7 +70,7 @@ impl Clock {
     }
 
     pub(super) async fn within<T>(&self, limit: Duration, future: impl Future<Output = Result<T>>) -> Result<T> {
-        let deadline = self.now().saturating_add(limit);
+        let deadline = self.now().counted.saturating_add(limit);
         tokio::select! {
             biased;
             outcome = future => outcome,
@@ -73,7 +80,9 @@ impl Clock {
 }
 
 impl State {
-    fn now(&self) -> Duration {
-        if self.pauses > 0 { self.counted } else { self.counted + self.running_since.elapsed() }
+    fn now(&self) -> Moment {
+        let real = Instant::now();
+        let running = if self.pauses > 0 { Duration::ZERO } else { real - self.running_since };
+        Moment { counted: self.counted + running, real }
     }
 }

@@ -1,20 +1,15 @@
 //! From a call to its final result: extensions, input rounds, and the resends that are known to be safe.
 
 use std::any::Any;
-use std::borrow::Cow;
 use std::mem::replace;
 use std::time::Duration;
 
-use serde::Deserialize;
-
+use super::result_type::{COMPLETE, INPUT_REQUIRED, result_type};
 use super::{Client, RawRequest};
 use crate::json::DecodeError;
 use crate::jsonrpc::{ErrorCode, RawResult, RpcError};
 use crate::types::{CallToolResult, InputRequiredResult, ListToolsResult};
 use crate::{Error, Result, TransportError};
-
-pub(super) const COMPLETE: &str = "complete";
-pub(super) const INPUT_REQUIRED: &str = "input_required";
 
 /// A server that sends state and asks nothing is putting the call off. Each such round waits this much longer.
 const DEFERRAL_STEP: Duration = Duration::from_millis(50);
@@ -141,19 +136,4 @@ fn after_start(error: Error) -> Error {
         }
         other => other,
     }
-}
-
-/// Legacy results have no type, and are complete.
-pub(super) fn result_type(result: &RawResult) -> Result<Cow<'_, str>, DecodeError> {
-    #[derive(Deserialize)]
-    struct Kind<'a>(#[serde(borrow)] Cow<'a, str>);
-    #[derive(Deserialize)]
-    struct Typed<'a> {
-        #[serde(rename = "resultType", borrow)]
-        kind: Option<Kind<'a>>,
-    }
-    if !result.as_str().starts_with('{') {
-        return Ok(COMPLETE.into());
-    }
-    Ok(result.parse::<Typed>()?.kind.map_or(COMPLETE.into(), |kind| kind.0))
 }

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use super::builder::Setup;
 use super::cache::Key;
+use super::clock::Moment;
+use super::pending::Awaited;
 use super::request::{WireParams, raw};
 use super::{Connection, Connector, Inbox, Next, Outgoing, RawRequest, ServerDescription};
 use crate::json::RawJson;
@@ -94,19 +97,15 @@ impl Link {
         let pending = self.inbox.pending().expect(id, &request.options, started)?;
         let unanswered = CancelOnDrop { link: self, outgoing: &outgoing };
         let timeout = request.options.timeout.unwrap_or(limits.timeout);
-        let longest = limits.max_request_time.max(timeout);
-        let last_moment = started.saturating_add(longest);
-        let deadline = || {
-            let now = clock.now();
-            now.saturating_add(timeout.saturating_sub(pending.silence(now))).min(last_moment)
+        let timed_out = async {
+            tokio::time::sleep(timeout).await;
+            Box::pin(self.timed_out(&pending, started, timeout)).await
         };
         let outcome = tokio::select! {
             biased;
             Some(outcome) = async { self.connection.request(&outgoing).await.transpose() } => outcome,
             outcome = pending.answer() => outcome,
-            () = clock.reach(deadline) => {
-                return Err(Error::Timeout(if deadline() == last_moment { longest } else { timeout }));
-            }
+            error = timed_out => return Err(error),
         };
         std::mem::forget(unanswered);
         if matches!(outcome, Err(Error::Transport(_))) {
@@ -114,6 +113,19 @@ impl Link {
             self.inbox.abandon(&outgoing.id);
         }
         self.noting_loss(outcome)
+    }
+
+    /// Waits until the server has been silent for `timeout`, or the request has run for as long as any may.
+    async fn timed_out(&self, pending: &Awaited<'_>, started: Moment, timeout: Duration) -> Error {
+        let Setup { clock, limits, .. } = &*self.setup;
+        let longest = limits.max_request_time.max(timeout);
+        let last_moment = started.counted.saturating_add(longest);
+        let deadline = || {
+            let now = clock.now();
+            now.counted.saturating_add(timeout.saturating_sub(pending.silence(now))).min(last_moment)
+        };
+        clock.reach(deadline).await;
+        Error::Timeout(if deadline() == last_moment { longest } else { timeout })
     }
 
     fn encode(&self, id: u64, request: &RawRequest) -> Result<Frame> {

@@ -25,6 +25,7 @@ mod lists;
 mod observers;
 mod pending;
 mod request;
+mod result_type;
 mod session;
 pub(crate) mod stream;
 

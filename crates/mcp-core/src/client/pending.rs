@@ -6,8 +6,7 @@ use std::sync::Mutex;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use tokio::time::Instant;
-
+use super::clock::Moment;
 use super::observers::Observer;
 use super::request::{OnProgress, Options};
 use crate::jsonrpc::{RawResult, RequestId};
@@ -28,8 +27,7 @@ struct Table {
 struct Slot {
     answer: Option<Result<RawResult>>,
     waker: Option<Waker>,
-    /// By the client's clock, and in real time.
-    last_heard: (Duration, Instant),
+    last_heard: Moment,
     involves_user: bool,
     earlier_asks: u64,
     on_progress: Option<OnProgress>,
@@ -43,13 +41,13 @@ pub(super) struct Awaited<'a> {
 }
 
 impl Pending {
-    pub(super) fn expect(&self, id: u64, options: &Options, now: Duration) -> Result<Awaited<'_>, TransportError> {
+    pub(super) fn expect(&self, id: u64, options: &Options, now: Moment) -> Result<Awaited<'_>, TransportError> {
         let (on_progress, listener) = (options.on_progress.clone(), options.listener.clone());
         let mut table = lock(&self.0);
         if let Some(cause) = &table.closed {
             return Err(cause.clone());
         }
-        let (last_heard, earlier_asks) = ((now, Instant::now()), table.unclaimed_asks);
+        let (last_heard, earlier_asks) = (now, table.unclaimed_asks);
         let slot =
             Slot { answer: None, waker: None, last_heard, involves_user: false, earlier_asks, on_progress, listener };
         table.slots.insert(id, slot);
@@ -62,9 +60,9 @@ impl Pending {
     }
 
     /// Notes that the request is alive, and gives its progress callback.
-    pub(super) fn progressed(&self, token: &RequestId, now: Duration) -> Option<OnProgress> {
+    pub(super) fn progressed(&self, token: &RequestId, now: Moment) -> Option<OnProgress> {
         self.with_open_slot(token, |slot| {
-            slot.last_heard = (now, Instant::now());
+            slot.last_heard = now;
             slot.on_progress.clone()
         })?
     }
@@ -131,12 +129,16 @@ impl Awaited<'_> {
         .await
     }
 
-    /// How long the server has been silent. The clock, which reads `now`, stops for the user, so it counts only for
+    /// How long the server has been silent. The clock stops for the user, so it counts only for
     /// a request that the user may be holding up.
-    pub(super) fn silence(&self, now: Duration) -> Duration {
+    pub(super) fn silence(&self, now: Moment) -> Duration {
         let table = lock(&self.pending.0);
-        let Slot { last_heard: (counted, real), involves_user, earlier_asks, .. } = table.slots[&self.id];
-        if involves_user || earlier_asks < table.unclaimed_asks { now.saturating_sub(counted) } else { real.elapsed() }
+        let Slot { last_heard, involves_user, earlier_asks, .. } = table.slots[&self.id];
+        if involves_user || earlier_asks < table.unclaimed_asks {
+            now.counted.saturating_sub(last_heard.counted)
+        } else {
+            now.real - last_heard.real
+        }
     }
 }
 

@@ -59,6 +59,22 @@ async fn a_wrong_reply_fails_its_call_alone_and_says_why() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_type_of_a_result_is_found_however_it_is_spelled_and_only_at_the_top() {
+    let outcome = async |members| outcome_of(&format!(r#"{{"jsonrpc":"2.0","id":ID,"result":{{{members}}}}}"#)).await;
+    for other in [
+        r#""resultType" : "task""#,
+        r#""result\u0054ype":"task""#,
+        r#""_meta":{"resultType":"complete"},"resultType":"task""#,
+        r#""resultType":"complete-ish""#,
+    ] {
+        assert!(outcome(other).await.unwrap_err().to_string().contains("no extension"), "{other}");
+    }
+    for complete in [r#""resultType": "complete""#, r#""resultType":null"#, r#""_meta":{"resultType":"task"}"#] {
+        outcome(complete).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_reply_past_a_limit_fails_its_call_alone() {
     let (long, deep) = ("x".repeat(200_000), "[".repeat(200) + &"]".repeat(200));
     for (line, limit) in [

@@ -8,6 +8,8 @@ use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use mcp_core::client::{Inbox, Outgoing};
 use mcp_core::jsonrpc::RequestId;
+use mcp_core::types::Method as _;
+use mcp_core::types::method::CallTool;
 use mcp_core::{Error, Result, Revision, TransportError};
 use reqwest::Response;
 use url::Url;
@@ -17,6 +19,8 @@ use crate::headers;
 
 const MAX_CHALLENGES: u32 = 5;
 const MAX_REDIRECTS: u32 = 5;
+/// Ours, the credentials, and those that reqwest and hyper add.
+const USUAL_HEADERS: usize = 12;
 
 /// What the requests and the background streams of one connection share.
 pub(super) struct Session {
@@ -98,7 +102,7 @@ impl Session {
     }
 
     fn headers(&self, sending: &Sending<'_>) -> HeaderMap {
-        let mut map = HeaderMap::with_capacity(6 + self.settings.headers.len());
+        let mut map = HeaderMap::with_capacity(USUAL_HEADERS + self.settings.headers.len());
         map.extend(self.settings.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         let revision = self.inbox.revision();
         if let Some(revision) = revision {
@@ -142,7 +146,11 @@ impl Session {
 
 fn mirror(outgoing: &Outgoing<'_>, map: &mut HeaderMap) {
     let request = outgoing.request;
-    map.insert(headers::METHOD, headers::encode(request.method()));
+    let method = match request.method() {
+        CallTool::NAME => const { HeaderValue::from_static(CallTool::NAME) },
+        other => headers::encode(other),
+    };
+    map.insert(headers::METHOD, method);
     if let Some(name) = request.name() {
         map.insert(headers::NAME, headers::encode(name));
     }

@@ -160,6 +160,12 @@ impl HttpClient {
         let client = settings.redirect(reqwest::redirect::Policy::none()).build();
         client.map(Self).map_err(|error| mcp_core::TransportError::unreachable(error).into())
     }
+
+    fn for_server(url: &Url) -> Result<Self> {
+        let settings = reqwest::Client::builder().user_agent(USER_AGENT).pool_idle_timeout(POOL_IDLE_TIME);
+        // reqwest copies each request so as to resend what HTTP/2 refuses unread, and plain HTTP is never HTTP/2.
+        Self::new(if url.scheme() == "http" { settings.retry(reqwest::retry::never()) } else { settings })
+    }
 }
 
 struct HttpConnector {
@@ -187,9 +193,7 @@ pub enum ViaHttp {}
 
 impl IntoConnector<ViaHttp> for HttpTransport {
     fn into_connector(mut self) -> Result<Box<dyn Connector>> {
-        let default =
-            || HttpClient::new(reqwest::Client::builder().user_agent(USER_AGENT).pool_idle_timeout(POOL_IDLE_TIME));
-        let client = self.client.take().map_or_else(default, Ok)?;
+        let client = self.client.take().map_or_else(|| HttpClient::for_server(&self.url), Ok)?;
         Ok(Box::new(HttpConnector { settings: Arc::new(self), client }))
     }
 }
