@@ -1,5 +1,6 @@
 //! The four list methods. A page is encoded once for each revision, unless a filter makes it personal.
 
+use std::iter;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -57,7 +58,7 @@ pub(super) async fn answer(ctx: &Context, list: List) -> Result<Reply, RpcError>
     if !ctx.server().catalog().offers(list.kind()) {
         return Err(RpcError::method_not_found(ctx.method()));
     }
-    let PaginatedParams { cursor, .. } = ctx.params().parse()?;
+    let PaginatedParams { cursor, .. } = ctx.params().parse_short()?;
     if methods::custom_handler(ctx).is_none() {
         // Some clients send an empty cursor for the first page.
         let start = cursor.filter(|cursor| !cursor.is_empty()).map_or(Some(0), |cursor| serial_in(&cursor));
@@ -82,15 +83,14 @@ fn serial_in(cursor: &str) -> Option<u64> {
 
 fn registered_page(ctx: &Context, list: List, start: u64, size: usize) -> Encoded {
     let server = ctx.server();
+    if server.is_filtered() {
+        // A filter is the program's own code, and may use the catalogue, so that is locked for one batch at a time.
+        let batch = |start| items_from(server.catalog().shelf(list), start).take(size).collect::<Vec<_>>();
+        let batches = iter::successors(Some(batch(start)), |before| Some(batch(before.last()?.0 + 1)));
+        return Encoded(encode(ctx, list, batches.flatten().filter(|(_, primitive)| ctx.can_see(primitive)), size));
+    }
     let catalog = server.catalog();
     let shelf = catalog.shelf(list);
-    if server.is_filtered() {
-        let candidates = items_from(shelf, start).collect::<Vec<_>>();
-        // A filter is the program's own code, and may use the catalogue.
-        drop(catalog);
-        let visible = candidates.into_iter().filter(|(_, primitive)| ctx.can_see(primitive));
-        return Encoded(encode(ctx, list, visible, size));
-    }
     let key = (ctx.revision(), start);
     let cached = lock(&shelf.pages).get(&key).cloned();
     Encoded(cached.unwrap_or_else(|| {
@@ -108,8 +108,15 @@ fn items_from(shelf: &Shelf, start: u64) -> impl Iterator<Item = (u64, Arc<Primi
 }
 
 fn encode(ctx: &Context, list: List, mut items: impl Iterator<Item = (u64, Arc<Primitive>)>, size: usize) -> Bytes {
-    let listings: Vec<_> = items.by_ref().take(size).map(|(_, one)| listing(&one, ctx.revision())).collect();
-    let mut out = format!(r#"{{"{}":[{}]"#, list.member(), listings.join(",")).into_bytes();
+    let page: Vec<_> = items.by_ref().take(size).collect();
+    let listings: Vec<_> = page.iter().map(|(_, primitive)| listing(primitive, ctx.revision())).collect();
+    let mut out = Vec::with_capacity(listings.iter().map(|listing| listing.len() + 1).sum::<usize>() + 256);
+    out.extend_from_slice(format!(r#"{{"{}":["#, list.member()).as_bytes());
+    for (position, listing) in listings.into_iter().enumerate() {
+        out.extend((position > 0).then_some(b','));
+        out.extend_from_slice(listing.as_bytes());
+    }
+    out.push(b']');
     if let Some((next, _)) = items.next() {
         out.extend_from_slice(format!(r#","nextCursor":"{CURSOR_PREFIX}{next}""#).as_bytes());
     }
@@ -118,7 +125,7 @@ fn encode(ctx: &Context, list: List, mut items: impl Iterator<Item = (u64, Arc<P
     out.into()
 }
 
-fn listing(primitive: &Primitive, revision: Revision) -> Arc<str> {
+fn listing(primitive: &Primitive, revision: Revision) -> &str {
     let encode = || {
         let mut definition = serde_json::json!(primitive.definition());
         if let (Kind::Tool, Value::Object(tool)) = (primitive.kind(), &mut definition) {
@@ -126,5 +133,5 @@ fn listing(primitive: &Primitive, revision: Revision) -> Arc<str> {
         }
         definition.to_string().into()
     };
-    primitive.listings[revision as usize].get_or_init(encode).clone()
+    primitive.listings[revision as usize].get_or_init(encode)
 }
