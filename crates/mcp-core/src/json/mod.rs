@@ -3,6 +3,7 @@
 #[cfg(feature = "simd")]
 mod simd;
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -20,8 +21,12 @@ pub struct RawJson(Box<RawValue>);
 
 impl RawJson {
     /// Encodes `value`.
+    #[expect(unsafe_code, reason = "checking what was just written would take longer than writing it")]
     pub fn new<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
-        serde_json::value::to_raw_value(value).and_then(Self::on_one_line)
+        let mut text = Vec::with_capacity(128);
+        encode(&mut text, value)?;
+        // SAFETY: these are the bytes that serde_json's serializer writes, so they are one JSON value in UTF-8.
+        Self::on_one_line(unsafe { RawValue::from_string_unchecked(String::from_utf8_unchecked(text)) })
     }
 
     /// Takes JSON text, once it has been checked to be JSON.
@@ -32,6 +37,10 @@ impl RawJson {
     /// The JSON text.
     pub fn as_str(&self) -> &str {
         self.0.get()
+    }
+
+    pub(crate) fn into_text(self) -> Box<str> {
+        self.0.into()
     }
 
     /// Whether the value is an object.
@@ -147,6 +156,7 @@ impl fmt::Display for DecodeError {
 impl std::error::Error for DecodeError {}
 
 /// The two ends of a peer's text, short enough to quote in an error or a log.
+#[doc(hidden)]
 pub fn excerpt(text: &str) -> String {
     const END: usize = 200;
     if text.len() <= 2 * END {
@@ -157,11 +167,19 @@ pub fn excerpt(text: &str) -> String {
 
 /// Decodes a part of a received message, whose depth was checked against the limit on arrival.
 pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, DecodeError> {
-    decode_with(text, |text| {
-        let mut deserializer = serde_json::Deserializer::from_str(text);
-        deserializer.disable_recursion_limit();
-        deserializer
-    })
+    decode_with(text, without_depth_limit)
+}
+
+fn without_depth_limit(text: &str) -> TextDeserializer<'_> {
+    let mut deserializer = serde_json::Deserializer::from_str(text);
+    deserializer.disable_recursion_limit();
+    deserializer
+}
+
+/// The string that `text`, which is known to be one JSON value, encodes.
+pub(crate) fn string(text: &str) -> Option<Cow<'_, str>> {
+    let inside = text.strip_prefix('"')?.strip_suffix('"')?;
+    if inside.contains('\\') { serde_json::from_str(text).ok().map(Cow::Owned) } else { Some(inside.into()) }
 }
 
 type TextDeserializer<'a> = serde_json::Deserializer<serde_json::de::StrRead<'a>>;

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::io;
 
-use serde::ser::{SerializeMap, SerializeSeq};
+use serde::ser::{SerializeMap, SerializeSeq, SerializeStruct};
 use serde::{Serialize, Serializer};
 
 /// Below this length, serde_json is as quick.
@@ -15,7 +15,7 @@ const CHUNK: usize = 4096;
 /// Appends `value` to `out`.
 pub(crate) fn encode<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) -> serde_json::Result<()> {
     let out = &Output(RefCell::new(out));
-    serde_json::to_writer(out, &Escaping(value, out))
+    serde_json::to_writer(out, &Escaping(value, Some(out)))
 }
 
 struct Output<'a>(RefCell<&'a mut Vec<u8>>);
@@ -25,6 +25,8 @@ impl Output<'_> {
     fn fill_string(&self, mut text: &str) {
         let (mut out, mut quoted) = (self.0.borrow_mut(), Vec::new());
         out.pop();
+        // Room for escapes and for what follows, so that the text is not copied again to a larger buffer.
+        out.reserve(text.len() + text.len() / 16 + LONG);
         while !text.is_empty() {
             let (chunk, rest) = text.split_at(text.floor_char_boundary(CHUNK));
             quoted.clear();
@@ -51,8 +53,8 @@ impl io::Write for &Output<'_> {
     }
 }
 
-/// Wraps a value or a serializer. It follows maps and lists, which is how the protocol's types are written.
-struct Escaping<'a, 'b, T>(T, &'a Output<'b>);
+/// Wraps a value or a serializer. It follows maps, structs, lists and options, and stands aside without an output.
+struct Escaping<'a, 'b, T>(T, Option<&'a Output<'b>>);
 
 impl<T: Serialize + ?Sized> Serialize for Escaping<'_, '_, &T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -78,17 +80,26 @@ impl<'a, 'b, S: Serializer> Serializer for Escaping<'a, 'b, S> {
     type Error = S::Error;
     type SerializeMap = Escaping<'a, 'b, S::SerializeMap>;
     type SerializeSeq = Escaping<'a, 'b, S::SerializeSeq>;
-    type SerializeStruct = S::SerializeStruct;
+    type SerializeStruct = Escaping<'a, 'b, S::SerializeStruct>;
     type SerializeStructVariant = S::SerializeStructVariant;
     type SerializeTuple = S::SerializeTuple;
     type SerializeTupleStruct = S::SerializeTupleStruct;
     type SerializeTupleVariant = S::SerializeTupleVariant;
 
     fn serialize_str(self, text: &str) -> Result<S::Ok, S::Error> {
-        if text.len() < LONG {
-            return self.0.serialize_str(text);
+        match self.1 {
+            Some(out) if text.len() >= LONG => self.0.serialize_str("").inspect(|_| out.fill_string(text)),
+            _ => self.0.serialize_str(text),
         }
-        self.0.serialize_str("").inspect(|_| self.1.fill_string(text))
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<S::Ok, S::Error> {
+        self.0.serialize_some(&Escaping(value, self.1))
+    }
+
+    fn serialize_struct(self, name: Name, length: usize) -> Result<Self::SerializeStruct, S::Error> {
+        // serde_json's raw values and long numbers are structs with such names, whose strings get no quotes.
+        Ok(Escaping(self.0.serialize_struct(name, length)?, self.1.filter(|_| !name.starts_with('$'))))
     }
 
     fn serialize_map(self, length: Option<usize>) -> Result<Self::SerializeMap, S::Error> {
@@ -109,11 +120,9 @@ impl<'a, 'b, S: Serializer> Serializer for Escaping<'a, 'b, S> {
     pass_on! {
         serialize_none() -> Ok;
         serialize_unit() -> Ok;
-        serialize_some<T>(value: &T) -> Ok;
         serialize_newtype_struct<T>(name: Name, value: &T) -> Ok;
         serialize_newtype_variant<T>(name: Name, index: u32, variant: Name, value: &T) -> Ok;
         serialize_unit_variant(name: Name, index: u32, variant: Name) -> Ok;
-        serialize_struct(name: Name, length: usize) -> SerializeStruct;
         serialize_struct_variant(name: Name, index: u32, variant: Name, length: usize) -> SerializeStructVariant;
         serialize_tuple(length: usize) -> SerializeTuple;
         serialize_tuple_struct(name: Name, length: usize) -> SerializeTupleStruct;
@@ -138,6 +147,19 @@ impl<M: SerializeMap> SerializeMap for Escaping<'_, '_, M> {
     }
 }
 
+impl<S: SerializeStruct> SerializeStruct for Escaping<'_, '_, S> {
+    type Ok = S::Ok;
+    type Error = S::Error;
+
+    fn serialize_field<T: Serialize + ?Sized>(&mut self, key: Name, value: &T) -> Result<(), S::Error> {
+        self.0.serialize_field(key, &Escaping(value, self.1))
+    }
+
+    fn end(self) -> Result<S::Ok, S::Error> {
+        self.0.end()
+    }
+}
+
 impl<L: SerializeSeq> SerializeSeq for Escaping<'_, '_, L> {
     type Ok = L::Ok;
     type Error = L::Error;
@@ -158,6 +180,13 @@ mod tests {
     use super::*;
     use crate::json::RawJson;
 
+    #[derive(Serialize)]
+    struct Record<'a> {
+        text: Option<&'a str>,
+        tuple: (&'a str, u128),
+        raw: RawJson,
+    }
+
     #[test]
     fn the_bytes_are_those_of_serde_json() {
         let alphabet: String = ('\0'..='\u{ff}').chain(['世', '\u{2028}', '😀']).collect();
@@ -165,7 +194,7 @@ mod tests {
             for tail in [alphabet.as_str(), "😀\"", ""] {
                 let text = "x".repeat(length) + tail;
                 let nested = json!({&text: [text, {"n": 1.5, "text": text}, null], "dense": "\u{1}".repeat(length)});
-                let value = vec![(Some(&text), u128::MAX, RawJson::from(&nested))];
+                let value = vec![Record { text: Some(&text), tuple: (&text, u128::MAX), raw: RawJson::from(&nested) }];
                 let mut out = b"kept".to_vec();
                 encode(&mut out, &nested).and_then(|()| encode(&mut out, &value)).unwrap();
                 let expected = format!("kept{nested}{}", serde_json::to_string(&value).unwrap());

@@ -31,7 +31,7 @@ impl Frame {
     /// Encodes a successful response.
     pub fn result(id: &RequestId, result: &impl Serialize) -> serde_json::Result<Self> {
         let mut out = Self::open_result(id, 256);
-        json::encode(&mut out, result)?;
+        encode_on_one_line(&mut out, result)?;
         Ok(Self::close(out))
     }
 
@@ -44,7 +44,7 @@ impl Frame {
     }
 
     /// Joins responses into one JSON array.
-    pub fn batch(responses: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn batch(responses: impl IntoIterator<Item = Self>) -> Self {
         let members: Vec<_> = responses.into_iter().map(Self::into_bytes).collect();
         Self::from_json([b"[", &members.join(&b","[..])[..], b"]"].concat())
     }
@@ -61,6 +61,7 @@ impl Frame {
     }
 
     /// The parts, to be written one after the other. The second is often empty.
+    #[doc(hidden)]
     pub fn into_parts(self) -> [Bytes; 2] {
         [self.head, self.shared_tail]
     }
@@ -103,12 +104,21 @@ impl Frame {
         json::encode(&mut out, method)?;
         let without_params = out.len();
         out.extend_from_slice(br#","params":"#);
-        json::encode(&mut out, params)?;
+        encode_on_one_line(&mut out, params)?;
         if out.ends_with(b":null") {
             out.truncate(without_params);
         }
         Ok(Self::close(out))
     }
+}
+
+/// A raw value may hold line breaks, which in JSON text can only be white space.
+fn encode_on_one_line(out: &mut Vec<u8>, value: &impl Serialize) -> serde_json::Result<()> {
+    json::encode(out, value)?;
+    if memchr::memchr2(b'\n', b'\r', out).is_some() {
+        out.retain(|byte| !matches!(byte, b'\n' | b'\r'));
+    }
+    Ok(())
 }
 
 impl fmt::Debug for Frame {

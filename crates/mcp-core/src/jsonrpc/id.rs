@@ -15,12 +15,19 @@ pub enum RequestId {
 }
 
 impl RequestId {
+    /// Reads text that is known to be JSON.
+    pub(crate) fn from_json(text: &str) -> Option<Self> {
+        let scalar = Some(text).filter(|text| !text.starts_with(['[', '{']))?;
+        scalar.parse::<i64>().map(Self::from).or_else(|_| serde_json::from_str(scalar)).ok()
+    }
+
     pub(super) fn from_value(value: Value) -> Option<Self> {
-        const LARGEST_EXACT_FLOAT: f64 = (1_u64 << 53) as f64;
+        // From here on, a float stands for several integers.
+        const FIRST_INEXACT: f64 = (1_u64 << 53) as f64;
         match value {
             Value::String(text) => Some(Self::String(text)),
             Value::Number(number) => {
-                let whole = || number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() <= LARGEST_EXACT_FLOAT);
+                let whole = || number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < FIRST_INEXACT);
                 number.as_i128().or_else(|| whole().map(|n| n as i128)).map(Self::Number)
             }
             _ => None,

@@ -1,10 +1,13 @@
 //! Received messages. They share the received bytes, so they are cheap to clone, and decode only on demand.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use bytes::Bytes;
 use bytestring::ByteString;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::value::RawValue;
 
+use super::outline::{Outline, Part, span_in};
 use super::{Frame, RequestId, RpcError};
 use crate::MessageLimits;
 use crate::json::{self, DecodeError, RawJson};
@@ -77,28 +80,46 @@ pub struct Response {
 
 /// The `result` of a response, not yet decoded.
 #[derive(Debug, Clone)]
-pub struct RawResult(pub(super) ByteString);
+pub struct RawResult {
+    text: ByteString,
+    /// Where the value of `resultType` lies in `text`.
+    result_type: Option<Range<usize>>,
+}
 
 impl RawResult {
+    /// `result_type` is a slice of `text`.
+    pub(super) fn new(text: ByteString, result_type: Option<&str>) -> Self {
+        Self { result_type: result_type.map(|piece| span_in(&text, piece)), text }
+    }
+
     /// The JSON text.
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// Decodes the result.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
-        json::decode(&self.0)
+        json::decode(&self.text)
+    }
+
+    /// Its `resultType`. A legacy result has none, and is `complete`.
+    pub fn result_type(&self) -> Result<Cow<'_, str>, DecodeError> {
+        let Some(span) = self.result_type.clone() else { return Ok("complete".into()) };
+        json::string(&self.text[span]).ok_or_else(|| DecodeError::new("resultType", "expected a string"))
     }
 
     /// A copy that does not keep the buffer that it arrived in alive.
+    #[doc(hidden)]
     pub fn detached(&self) -> Self {
-        Self(self.as_str().into())
+        Self { text: self.as_str().into(), result_type: self.result_type.clone() }
     }
 }
 
 impl From<RawJson> for RawResult {
     fn from(result: RawJson) -> Self {
-        Self(result.as_str().into())
+        let text = ByteString::from(result.into_text());
+        let outline = Outline::of(&text, Part::Result, usize::MAX).unwrap_or_default();
+        Self::new(text.clone(), outline.get(&text, Part::ResultType))
     }
 }
 
@@ -111,66 +132,94 @@ impl Serialize for RawResult {
 /// The `params` of a message. The members that routing needs were located while the envelope was read.
 #[derive(Clone, Default)]
 pub struct Params {
-    pub(super) message: ByteString,
-    pub(super) name: Option<ByteString>,
-    pub(super) uri: Option<ByteString>,
-    pub(super) task_id: Option<ByteString>,
-    pub(super) arguments: Option<ByteString>,
-    pub(super) meta: Option<ByteString>,
-    pub(super) carries_input: bool,
+    message: ByteString,
+    outline: Outline,
 }
 
 impl Params {
+    pub(super) fn new(mut message: ByteString, mut outline: Outline) -> Self {
+        let mut text = Cow::Borrowed(&*message);
+        [Part::Name, Part::Uri, Part::TaskId].into_iter().for_each(|part| outline.unescape(&mut text, part));
+        if let Cow::Owned(longer) = text {
+            message = longer.into();
+        }
+        Self { message, outline }
+    }
+
     /// Decodes all of the params. Absent params read as `{}`.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
         json::decode(self.as_str())
     }
 
+    /// Decodes the params of a method that has no use for long ones.
+    pub(crate) fn parse_short<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
+        json::decode(short(self.as_str())?)
+    }
+
     /// The JSON text of the params.
     pub fn as_str(&self) -> &str {
-        #[derive(Deserialize)]
-        struct Envelope<'a> {
-            #[serde(borrow)]
-            params: Option<&'a RawValue>,
-        }
-        json::decode::<Envelope>(&self.message).ok().and_then(|envelope| envelope.params).map_or("{}", RawValue::get)
+        self.get(Part::Params).unwrap_or("{}")
     }
 
     /// Decodes `_meta`. An absent one reads as `{}`.
     pub fn meta<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
-        json::decode(self.meta.as_deref().unwrap_or("{}"))
+        json::decode(self.get(Part::Meta).unwrap_or("{}"))
     }
 
     /// `name`, if it is a string.
     pub fn name(&self) -> Option<&str> {
-        self.name.as_deref()
+        self.unescaped(Part::Name)
     }
 
     /// `uri`, if it is a string.
     pub fn uri(&self) -> Option<&str> {
-        self.uri.as_deref()
+        self.unescaped(Part::Uri)
+    }
+
+    /// The JSON text of `task`, with which a 2025-11-25 client asks for one.
+    #[doc(hidden)]
+    pub fn task(&self) -> Option<&str> {
+        self.get(Part::Task)
     }
 
     /// `taskId`, if it is a string.
+    #[doc(hidden)]
     pub fn task_id(&self) -> Option<&str> {
-        self.task_id.as_deref()
+        self.unescaped(Part::TaskId)
     }
 
     /// The JSON text of `arguments`. Absent and null arguments read as `{}`.
     pub fn arguments(&self) -> &str {
-        self.arguments.as_deref().unwrap_or("{}")
+        self.get(Part::Arguments).unwrap_or("{}")
     }
 
     /// Whether there is a `requestState` or `inputResponses`, which makes this a later round of a call.
+    #[doc(hidden)]
     pub fn carries_input(&self) -> bool {
-        self.carries_input
+        self.get(Part::RequestState).or(self.get(Part::InputResponses)).is_some()
     }
+
+    /// The JSON text of `part`, unless it is absent or null.
+    pub(crate) fn get(&self, part: Part) -> Option<&str> {
+        self.outline.get(&self.message, part)
+    }
+
+    fn unescaped(&self, part: Part) -> Option<&str> {
+        self.get(part).map(|quoted| &quoted[1..quoted.len() - 1])
+    }
+}
+
+/// Refuses text that is too long to decode into a tree, which can take forty times its size.
+pub(crate) fn short(text: &str) -> Result<&str, DecodeError> {
+    const MAX_BYTES: usize = 2 << 20;
+    let too_long = || DecodeError::new("", format!("longer than the limit of {MAX_BYTES} bytes"));
+    Some(text).filter(|text| text.len() <= MAX_BYTES).ok_or_else(too_long)
 }
 
 /// Leaves out the arguments, which must not reach a log by accident.
 impl std::fmt::Debug for Params {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Params").field("name", &self.name).field("uri", &self.uri).finish_non_exhaustive()
+        formatter.debug_struct("Params").field("name", &self.name()).field("uri", &self.uri()).finish_non_exhaustive()
     }
 }
 

@@ -7,11 +7,14 @@ mod error;
 mod frame;
 mod id;
 mod message;
+mod outline;
 mod parse;
 
 pub use error::{ErrorCode, RpcError};
 pub use frame::Frame;
 pub use id::RequestId;
+pub(crate) use message::short;
 pub use message::{InvalidMessage, Message, Notification, Params, RawResult, Request, Response};
-pub(crate) use parse::{Object, Text};
-pub use parse::{leading_id, trailing_id};
+pub(crate) use outline::Part;
+pub use parse::leading_id;
+pub(crate) use parse::{Text, trailing_id};

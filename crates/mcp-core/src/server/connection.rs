@@ -1,5 +1,6 @@
 //! Serving one client over a connection that carries all of its messages.
 
+use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::{AbortHandle, Abortable};
@@ -11,7 +12,7 @@ use tokio::task::JoinSet;
 use super::{
     Caller, Context, Exchange, Limits, Outgoing, Server, Session, SessionChange, SessionKeeper, SessionStream,
 };
-use crate::jsonrpc::{Frame, InvalidMessage, Message, Request, RequestId, RpcError};
+use crate::jsonrpc::{Frame, InvalidMessage, Message, RpcError};
 use crate::transport::{MessageReader, Outlet, Received, Transport, stdio};
 use crate::types::{Method, NotificationMethod, meta, method, notification};
 use crate::util::lock;
@@ -19,6 +20,10 @@ use crate::{BoxError, BoxFuture, Result, TransportError, unguessable_id};
 
 /// After this many messages the reader lets their handlers run, so that a burst of quick calls is not refused.
 const BURST: usize = 128;
+/// The running requests of a connection may together be as long as this many of the longest.
+const LONGEST_AT_ONCE: usize = 8;
+/// Requests are weighed in these units. Those shorter than one are bounded well enough by their number.
+const WEIGHT_BYTES: usize = 16 << 10;
 
 impl Server {
     /// Serves the program that started this one until it closes our input, and then [shuts down](Self::shutdown), so
@@ -46,7 +51,10 @@ impl Server {
         let id: Arc<str> = unguessable_id().into();
         caller.session_id = Some(id.clone());
         let slots = Arc::new(Semaphore::new(self.slot_count() as usize));
-        let connection = Connection { server: self.clone(), id, caller, link: link.clone(), slots, changes: None };
+        let longest = self.limits().message.max_bytes.min(u32::MAX as usize);
+        let weights = Arc::new(Semaphore::new(longest / WEIGHT_BYTES * LONGEST_AT_ONCE));
+        let connection =
+            Connection { server: self.clone(), id, caller, link: link.clone(), slots, weights, changes: None };
 
         // As tasks, the two halves wake each other without going through the thread that called `block_on`.
         let mut halves = JoinSet::new();
@@ -60,7 +68,9 @@ impl Server {
             result = result.and(last.ok().flatten().and_then(|written| written.ok()).unwrap_or(Ok(())));
         }
         match result {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+            Err(error) if !matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
+                Err(error.into())
+            }
             _ => Ok(()),
         }
     }
@@ -86,12 +96,16 @@ impl SessionKeeper for Link {
     }
 }
 
+/// A running request's place in the count, and its weight.
+type Slot = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
+
 struct Connection {
     server: Server,
     id: Arc<str>,
     caller: Caller,
     link: Arc<Link>,
     slots: Arc<Semaphore>,
+    weights: Arc<Semaphore>,
     /// Ends the task that sends change notifications to a legacy client.
     changes: Option<AbortHandle>,
 }
@@ -115,50 +129,56 @@ impl Connection {
         loop {
             for _ in 0..BURST {
                 self.link.outlet.room().await;
-                let message = match reader.read().await? {
-                    Some(Received::Message(bytes)) => Message::parse(bytes, limits),
-                    Some(Received::Oversized(id)) => Err(InvalidMessage::new(id, RpcError::too_large(limits))),
+                match reader.read().await? {
+                    Some(Received::Message(bytes)) => match (bytes.len(), Message::parse(bytes, limits)) {
+                        (length, Ok(message)) => self.accept(message, length),
+                        (_, Err(invalid)) => self.reject(invalid),
+                    },
+                    Some(Received::Oversized(id)) => self.reject(InvalidMessage::new(id, RpcError::too_large(limits))),
                     None => return Ok(()),
-                };
-                match message {
-                    Ok(message) => self.accept(message),
-                    Err(invalid) => self.reject(invalid),
                 }
             }
             tokio::task::yield_now().await;
         }
     }
 
-    fn accept(&mut self, message: Message) {
+    fn accept(&mut self, message: Message, length: usize) {
         if self.changes.is_none() && follows_handshake(&message) {
             self.send_changes();
         }
-        let (weight, id) = match &message {
+        let (count, id) = match &message {
+            // A busy server must not be taken for a dead one.
+            Message::Request(ping) if ping.method() == method::Ping::NAME && self.slots.available_permits() == 0 => {
+                (0, Some(&ping.id))
+            }
             Message::Request(request) => (1, Some(&request.id)),
             Message::Batch(members) => (members.len().min(self.server.slot_count() as usize) as u32, None),
-            Message::Notification(_) | Message::Response(_) => return self.accept_one_way(message),
+            Message::Notification(_) | Message::Response(_) => return self.accept_one_way(message, length),
         };
-        let Ok(slot) = self.slots.clone().try_acquire_many_owned(weight) else {
-            let limit = self.server.slot_count();
-            return self.refuse(id, &RpcError::busy(format!("{limit} requests are running (max_running_requests)")));
-        };
-        if let Message::Request(request) = &message
-            && let Err(error) = self.initialize(request)
-        {
-            return self.refuse(id, &error);
+        let admitted = self.admit(count, length).and_then(|slot| self.initialize(&message).map(|()| slot));
+        match admitted {
+            Ok(slot) => self.spawn(self.server.dispatch(message, self.current_caller()), slot),
+            Err(error) => self.link.outlet.push(Frame::error(id, &error)),
         }
-        self.spawn(self.server.dispatch(message, self.current_caller()), slot);
     }
 
     /// Answers and cancellations take effect as they are dispatched, so they get through at the limit.
-    fn accept_one_way(&self, message: Message) {
+    fn accept_one_way(&self, message: Message, length: usize) {
         let exchange = self.server.dispatch(message, self.current_caller());
         if !exchange.is_empty() {
-            match self.slots.clone().try_acquire_owned() {
+            match self.admit(1, length) {
                 Ok(slot) => self.spawn(exchange, slot),
-                Err(_) => tracing::warn!("dropped a notification at the limit max_running_requests"),
+                Err(error) => tracing::warn!(%error, "dropped a notification"),
             }
         }
+    }
+
+    fn admit(&self, count: u32, length: usize) -> Result<Slot, RpcError> {
+        let too_many = |_| format!("{} requests are running (max_running_requests)", self.server.slot_count());
+        let too_long = |_| format!("The running requests are together {LONGEST_AT_ONCE} times max_bytes long");
+        let slot = self.slots.clone().try_acquire_many_owned(count).map_err(too_many).map_err(RpcError::busy)?;
+        let weigh = || self.weights.clone().try_acquire_many_owned((length / WEIGHT_BYTES) as u32).map_err(too_long);
+        Ok((slot, (length >= WEIGHT_BYTES).then(weigh).transpose().map_err(RpcError::busy)?))
     }
 
     fn reject(&self, invalid: InvalidMessage) {
@@ -167,13 +187,12 @@ impl Connection {
         }
     }
 
-    fn refuse(&self, id: Option<&RequestId>, error: &RpcError) {
-        self.link.outlet.push(Frame::error(id, error));
-    }
-
     /// The session starts here and not in a task, so that a request sent right behind `initialize` finds it.
-    fn initialize(&mut self, request: &Request) -> Result<(), RpcError> {
-        if request.method() == method::Initialize::NAME && !request.params.is_modern() {
+    fn initialize(&mut self, message: &Message) -> Result<(), RpcError> {
+        if let Message::Request(request) = message
+            && request.method() == method::Initialize::NAME
+            && !request.params.is_modern()
+        {
             *lock(&self.link.session) = Some(Arc::new(self.server.negotiate(request)?));
             self.changes.take().inspect(AbortHandle::abort);
         }
@@ -184,14 +203,11 @@ impl Connection {
         Caller { session: lock(&self.link.session).clone(), ..self.caller.clone() }
     }
 
-    fn spawn(&self, mut exchange: Exchange, slot: OwnedSemaphorePermit) {
+    fn spawn(&self, mut exchange: Exchange, slot: Slot) {
         let link = self.link.clone();
         tokio::spawn(async move {
             let _slot = slot;
-            loop {
-                // Waiting first keeps replies that nobody reads from being made at all.
-                link.outlet.room().await;
-                let Some(message) = exchange.next().await else { break };
+            while let Some(message) = link.outlet.next_of(&mut exchange).await {
                 let last = matches!(message, Outgoing::Response { .. });
                 let succeeded = matches!(message, Outgoing::Response { error: None, .. });
                 link.outlet.push(message.into_frame());
@@ -212,8 +228,7 @@ impl Connection {
         let mut stream = stream::select(changes, stream::iter(self.server.attend(self.current_caller())).flatten());
         let (link, (handle, registration)) = (self.link.clone(), AbortHandle::new_pair());
         let forward = async move {
-            while let Some(message) = stream.next().await {
-                link.outlet.room().await;
+            while let Some(message) = link.outlet.next_of(&mut stream).await {
                 link.outlet.push(message.into_frame());
             }
         };

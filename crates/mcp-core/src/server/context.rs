@@ -14,7 +14,7 @@ use super::scope::Finalizer;
 use super::{Caller, Extensions, Outgoing, Primitive, Principal, Server};
 use crate::Revision;
 use crate::json::{self, JsonObject};
-use crate::jsonrpc::{Params, Request, RequestId};
+use crate::jsonrpc::{Params, Request, RequestId, short};
 use crate::types::{ClientCapabilities, Implementation};
 use crate::util::lock;
 
@@ -135,7 +135,7 @@ impl Context {
 
     /// How the client names itself. Nothing verifies this.
     pub fn client_info(&self) -> Option<Implementation> {
-        json::decode(self.0.lifted.client_info(self)?).ok()
+        json::decode(short(self.0.lifted.client_info(self)?).ok()?).ok()
     }
 
     /// A value that middleware [inserted](Self::insert), or else that the transport or the server's builder attached.

@@ -8,7 +8,7 @@ use futures_util::{FutureExt, Stream, StreamExt, TryFutureExt, future, stream};
 use super::change::{Happening, unreachable_replicas};
 use super::scope::scoped;
 use super::{Caller, Context, Exchange, Next, Outgoing, Server, ToolError, era};
-use crate::json::{JsonObject, RawJson};
+use crate::json::{JsonObject, RawJson, excerpt};
 use crate::jsonrpc::{Frame, InvalidMessage, Message, Notification, Request, Response, RpcError};
 use crate::types::{CancelledParams, Method, NotificationMethod, method, notification};
 use crate::{BoxFuture, Revision, unguessable_id};
@@ -57,9 +57,9 @@ impl Server {
         // Without a session, the id alone could be any client's.
         if notification.method() == notification::Cancelled::NAME
             && caller.session_id.is_some()
-            && let Ok(CancelledParams { request_id, .. }) = notification.params.parse()
-            && let Some(request) = Option::from(request_id)
+            && let Ok(CancelledParams { request_id: request, reason, .. }) = notification.params.parse_short()
         {
+            tracing::debug!(id = ?excerpt(&request.to_string()), reason = ?reason.as_deref().map(excerpt), "cancelled");
             work.extend(self.route(Happening::Cancel { sender: caller.sender(), request }, caller));
         }
         for handler in self.0.settings.notifications.get(notification.method()).into_iter().flatten() {
@@ -73,6 +73,7 @@ impl Server {
 
     /// Fails the ask that an unreadable message was meant to answer, so that its call does not wait on.
     /// Returns whether there was one on this replica.
+    #[doc(hidden)]
     pub fn fail_ask(&self, invalid: &InvalidMessage, caller: &Caller) -> bool {
         let answer = |id| Happening::Answer { sender: caller.sender(), id, answer: Err(invalid.error.clone()) };
         invalid.id.clone().is_some_and(|id| self.0.hub.deliver(answer(id)).is_none())

@@ -35,8 +35,10 @@ impl Reply {
     /// Wraps any result that serialises to an object. `()` is the empty result.
     pub fn new<T: Serialize + 'static>(result: T) -> Result<Self, RpcError> {
         let other = cast(result).map(Self::Tool).or_else(|other| cast(other).map(Self::Prompt));
-        other.or_else(|other| cast(other).map(Self::Resource)).or_else(|other| {
-            match serde_json::to_value(other).map_err(RpcError::internal)? {
+        let other = other.or_else(|other| cast(other).map(Self::Resource));
+        other.or_else(|other| cast(other).map(Self::Other)).or_else(|other| {
+            // By way of text, since `to_value` would turn the `f32` 0.1 into 0.10000000149.
+            match RawJson::new(&other).map_err(RpcError::internal)?.parse().map_err(RpcError::internal)? {
                 Value::Object(object) => Ok(Self::Other(object)),
                 Value::Null => Ok(Self::empty()),
                 _ => Err(RpcError::internal(format!("{} is not a JSON object", std::any::type_name::<T>()))),

@@ -61,6 +61,7 @@ pub enum SessionChange {
 }
 
 /// Where a transport keeps its sessions.
+#[doc(hidden)]
 pub trait SessionKeeper: Send + Sync + 'static {
     /// Applies `change` to the session `id`, without losing a concurrent change.
     fn update<'a>(&'a self, id: &'a Arc<str>, change: SessionChange) -> BoxFuture<'a, Result<(), BoxError>>;
@@ -68,8 +69,9 @@ pub trait SessionKeeper: Send + Sync + 'static {
 
 impl Server {
     /// The session that an `initialize` request opens. Dispatch the request with it to get the response.
+    #[doc(hidden)]
     pub fn negotiate(&self, initialize: &Request) -> Result<Session, RpcError> {
-        let params: InitializeParams = initialize.params.parse()?;
+        let params: InitializeParams = initialize.params.parse_short()?;
         let mut offered = self.revisions().iter().copied().filter(|revision| !revision.is_modern());
         let requested = offered.clone().find(|revision| revision.as_str() == params.protocol_version);
         let revision = requested

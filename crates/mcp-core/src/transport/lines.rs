@@ -11,6 +11,8 @@ use crate::jsonrpc::{Frame, leading_id, trailing_id};
 const BUFFER_BYTES: usize = 64 << 10;
 /// How much of the end of an oversized line is searched for its id.
 const TAIL_BYTES: usize = 1024;
+/// A line that goes on this far past the limit is taken to be endless, and fails the connection.
+const ENDLESS_BYTES: usize = 1 << 30;
 
 /// The framing of the stdio transport, over a reader and a writer.
 #[derive(Debug)]
@@ -64,10 +66,10 @@ pub struct LineReader<R> {
     state: Line,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy)]
 enum Line {
     Reading,
-    Dropping { id_reported: bool },
+    Dropping { id_reported: bool, dropped: usize },
 }
 
 impl<R> LineReader<R> {
@@ -95,15 +97,16 @@ impl<R> LineReader<R> {
             Line::Reading if line.is_empty() => None,
             Line::Reading if line.len() > self.max_bytes => Some(Received::Oversized(leading_id(&line))),
             Line::Reading => Some(Received::Message(line.freeze())),
-            Line::Dropping { id_reported: true } => None,
-            Line::Dropping { id_reported: false } => trailing_id(&line).map(|id| Received::Oversized(Some(id))),
+            Line::Dropping { id_reported: true, .. } => None,
+            Line::Dropping { id_reported: false, .. } => trailing_id(&line).map(|id| Received::Oversized(Some(id))),
         }
     }
 
     /// Reports a line as soon as it passes the limit, since it may never end.
     fn drop_excess(&mut self) -> Option<Received> {
         let tail = self.buffer.len().saturating_sub(TAIL_BYTES);
-        if self.state != Line::Reading {
+        if let Line::Dropping { dropped, .. } = &mut self.state {
+            *dropped += tail;
             self.buffer.advance(tail);
             return None;
         }
@@ -113,7 +116,7 @@ impl<R> LineReader<R> {
         }
         let id = leading_id(&self.buffer);
         self.buffer = BytesMut::from(&self.buffer[tail..]);
-        self.state = Line::Dropping { id_reported: id.is_some() };
+        self.state = Line::Dropping { id_reported: id.is_some(), dropped: 0 };
         Some(Received::Oversized(id))
     }
 }
@@ -123,6 +126,10 @@ impl<R: AsyncRead + Unpin + Send + 'static> MessageReader for LineReader<R> {
         loop {
             if let Some(received) = self.next_buffered() {
                 return Ok(Some(received));
+            }
+            if matches!(self.state, Line::Dropping { dropped: ENDLESS_BYTES.., .. }) {
+                let problem = format!("a line does not end, 1 GiB past the limit of {} (max_bytes)", self.max_bytes);
+                return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
             }
             if self.buffer.capacity() - self.buffer.len() < BUFFER_BYTES / 16 {
                 self.buffer.reserve(BUFFER_BYTES.max(self.buffer.len()));
@@ -160,5 +167,17 @@ impl<W: AsyncWrite + Unpin + Send + 'static> MessageWriter for LineWriter<W> {
 
     async fn close(mut self) -> io::Result<()> {
         self.0.shutdown().await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_endless_line_is_reported_and_then_fails_the_connection() {
+        let mut reader = LineReader::new(tokio::io::repeat(b'x'), 100);
+        assert_eq!(reader.read().await.unwrap(), Some(Received::Oversized(None)));
+        assert!(reader.read().await.unwrap_err().to_string().contains("does not end"));
     }
 }

@@ -1,9 +1,13 @@
 //! The queue in front of a connection's writer. Many tasks send; one writes them out in batches.
 
+use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::Poll;
 
+use futures_util::{Stream, StreamExt};
 use tokio::sync::Notify;
 
 use super::MessageWriter;
@@ -16,6 +20,8 @@ const FULL_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub(crate) struct Outlet {
     queue: Mutex<Queue>,
+    /// Follows the queue, and is read without its lock.
+    full: AtomicBool,
     filled: Notify,
     drained: Notify,
 }
@@ -37,6 +43,9 @@ impl Outlet {
         }
         queue.unwritten_bytes += frame.len();
         queue.frames.push(frame);
+        if queue.unwritten_bytes >= FULL_BYTES {
+            self.full.store(true, SeqCst);
+        }
         if queue.frames.len() == 1 {
             self.filled.notify_one();
         }
@@ -53,11 +62,22 @@ impl Outlet {
         }
     }
 
+    /// The next of `messages`, which are not polled while the queue is full. So replies that nobody reads are not made.
+    pub(crate) async fn next_of<S: Stream + Unpin>(&self, messages: &mut S) -> Option<S::Item> {
+        loop {
+            let unless_full =
+                poll_fn(|cx| if self.is_full() { Poll::Ready(None) } else { messages.poll_next_unpin(cx).map(Some) });
+            match unless_full.await {
+                Some(next) => return next,
+                None => Box::pin(self.room()).await,
+            }
+        }
+    }
+
     /// Lets [`Self::write_to`] finish once the queue is empty.
     pub(crate) fn close(&self) {
-        lock(&self.queue).closed = true;
+        self.relieve(|queue| queue.closed = true);
         self.filled.notify_one();
-        self.drained.notify_waiters();
     }
 
     /// Writes until the outlet is closed or the writer fails.
@@ -65,8 +85,7 @@ impl Outlet {
         while let Some(frames) = self.next_batch().await {
             let bytes: usize = frames.iter().map(Frame::len).sum();
             writer.write(frames).await.inspect_err(|_| self.close())?;
-            lock(&self.queue).unwritten_bytes -= bytes;
-            self.drained.notify_waiters();
+            self.relieve(|queue| queue.unwritten_bytes -= bytes);
         }
         writer.close().await
     }
@@ -86,8 +105,15 @@ impl Outlet {
         }
     }
 
+    fn relieve(&self, change: impl FnOnce(&mut Queue)) {
+        let mut queue = lock(&self.queue);
+        change(&mut queue);
+        if (queue.closed || queue.unwritten_bytes < FULL_BYTES) && self.full.swap(false, SeqCst) {
+            self.drained.notify_waiters();
+        }
+    }
+
     fn is_full(&self) -> bool {
-        let queue = lock(&self.queue);
-        queue.unwritten_bytes >= FULL_BYTES && !queue.closed
+        self.full.load(SeqCst)
     }
 }

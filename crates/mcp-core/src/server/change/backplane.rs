@@ -128,6 +128,7 @@ impl Server {
     }
 
     /// Ends the stream and the running calls of a legacy session, on every replica.
+    #[doc(hidden)]
     pub async fn end_session(&self, id: impl Into<Arc<str>>) -> Result<()> {
         self.broadcast(Happening::SessionEnded { session: id.into() }).await
     }

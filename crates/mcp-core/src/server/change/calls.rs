@@ -1,6 +1,7 @@
 //! The running calls that a later message from their client may cancel or answer.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -14,12 +15,13 @@ use crate::util::lock;
 
 type Answer = Result<RawJson, RpcError>;
 
-/// The session, the request's id, and a number that tells apart calls which share both.
-type CallKey = (Arc<str>, RequestId, u64);
+/// Hashes of the session and of the request's id, which are quick to compare, and a number that no other call has.
+type CallKey = (u64, u64, u64);
 
 #[derive(Default)]
 pub(super) struct Calls {
     running: BTreeMap<CallKey, Context>,
+    hasher: RandomState,
     next_serial: u64,
     asks: HashMap<RequestId, (Sender, oneshot::Sender<Answer>)>,
 }
@@ -27,13 +29,15 @@ pub(super) struct Calls {
 impl Calls {
     pub(super) fn with_id(&self, sender: &Sender, id: &RequestId) -> Vec<Context> {
         let Some(session) = &sender.session else { return Vec::new() };
-        let candidates = self.running.range((session.clone(), id.clone(), 0)..=(session.clone(), id.clone(), u64::MAX));
-        candidates.map(|(_, ctx)| ctx.clone()).filter(|ctx| ctx.caller().sender() == *sender).collect()
+        let (session, request) = (self.hasher.hash_one(session), self.hasher.hash_one(id));
+        let candidates = self.running.range((session, request, 0)..=(session, request, u64::MAX)).map(|(_, ctx)| ctx);
+        candidates.filter(|ctx| ctx.request_id() == id && ctx.caller().sender() == *sender).cloned().collect()
     }
 
     pub(super) fn of_session(&self, session: &Arc<str>) -> Vec<Context> {
-        let from_first = self.running.range((session.clone(), RequestId::Number(i128::MIN), 0)..);
-        from_first.take_while(|(key, _)| key.0 == *session).map(|(_, ctx)| ctx.clone()).collect()
+        let hash = self.hasher.hash_one(session);
+        let candidates = self.running.range((hash, 0, 0)..=(hash, u64::MAX, u64::MAX)).map(|(_, ctx)| ctx);
+        candidates.filter(|ctx| ctx.caller().session_id.as_ref() == Some(session)).cloned().collect()
     }
 
     pub(super) fn take_ask(&mut self, sender: &Sender, id: &RequestId) -> Option<oneshot::Sender<Answer>> {
@@ -51,11 +55,11 @@ pub(in crate::server) struct Cancellable {
 impl Cancellable {
     /// A call outside any session is cancelled by dropping it, and needs no entry.
     pub(in crate::server) fn register(ctx: &Context) -> Option<Self> {
-        let session = ctx.caller().session_id.clone()?;
+        let session = ctx.caller().session_id.as_ref()?;
         let mut calls = lock(&ctx.server().0.hub.calls);
         calls.next_serial += 1;
-        let key = (session, ctx.request_id().clone(), calls.next_serial);
-        calls.running.insert(key.clone(), ctx.clone());
+        let key = (calls.hasher.hash_one(session), calls.hasher.hash_one(ctx.request_id()), calls.next_serial);
+        calls.running.insert(key, ctx.clone());
         Some(Self { ctx: ctx.clone(), key })
     }
 }

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::Happening;
 use super::calls::Calls;
-use super::listener::{Listeners, Note, Topic};
+use super::listener::Listeners;
+use super::note::{Note, Topic};
 use crate::server::{Context, Inbox, SessionChange};
 use crate::types::{NotificationMethod, notification};
 use crate::util::lock;
@@ -42,8 +43,8 @@ impl Hub {
                 }
             }
             Happening::SessionChanged { session, change } => match change {
-                SessionChange::Subscribe(uri) => lock(&self.listeners).follow(&session, Topic::Resource(uri), true),
-                SessionChange::Unsubscribe(uri) => lock(&self.listeners).follow(&session, Topic::Resource(uri), false),
+                SessionChange::Subscribe(uri) => lock(&self.listeners).follow(&session, Topic::Resource(uri)),
+                SessionChange::Unsubscribe(uri) => lock(&self.listeners).unfollow(&session, &Topic::Resource(uri)),
                 SessionChange::LogLevel(_) => {}
             },
             Happening::SessionStreamOpened { session, stream } => {

@@ -5,11 +5,12 @@ use std::fmt;
 use futures_util::{FutureExt, StreamExt, future};
 use serde_json::{Value, json};
 
-use super::listener::{Audience, Listener, Topic, tagged};
+use super::listener::{Audience, Listener};
+use super::note::{Tagged, Topic};
 use crate::BoxFuture;
 use crate::json::JsonObject;
 use crate::jsonrpc::RpcError;
-use crate::server::{Context, Kind, Reply};
+use crate::server::{Context, Kind, Outgoing, Reply};
 use crate::types::{NotificationMethod, SubscriptionsListenParams, meta, notification};
 
 /// Subscriptions are kept, so without this their number would bound nothing.
@@ -18,28 +19,22 @@ const MAX_URI_LENGTH: usize = 8 << 10;
 /// What an extension grants a listen stream. See [`ServerBuilder::on_listen`](crate::server::ServerBuilder).
 pub struct Topics {
     acknowledged: Value,
-    names: Vec<String>,
-    sender: Option<Sender>,
+    sender: Sender,
 }
 
 type Sender = BoxFuture<'static, ()>;
 
 impl Topics {
-    /// The stream gets what is published to `names`, and the client is told `acknowledged`.
-    pub fn new(acknowledged: impl Into<Value>, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { acknowledged: acknowledged.into(), names: names.into_iter().map(Into::into).collect(), sender: None }
-    }
-
     /// The client is told `acknowledged`, and then `sender` runs for as long as the stream is open. It sends with
     /// [`Context::notify`], and names the request's id in the `_meta` of each notification.
     pub fn with_sender(acknowledged: impl Into<Value>, sender: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self { acknowledged: acknowledged.into(), names: Vec::new(), sender: Some(Box::pin(sender)) }
+        Self { acknowledged: acknowledged.into(), sender: Box::pin(sender) }
     }
 }
 
 impl fmt::Debug for Topics {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Topics").field("names", &self.names).finish_non_exhaustive()
+        formatter.debug_struct("Topics").field("acknowledged", &self.acknowledged).finish_non_exhaustive()
     }
 }
 
@@ -63,7 +58,7 @@ async fn open(ctx: &Context) -> Result<(Listener, Vec<Sender>), RpcError> {
     if ctx.caller().cannot_stream {
         return Err(RpcError::invalid_request("subscriptions/listen needs a caller that accepts a stream"));
     }
-    let SubscriptionsListenParams { notifications: filter, .. } = ctx.params().parse()?;
+    let SubscriptionsListenParams { notifications: filter, .. } = ctx.params().parse_short()?;
     ctx.server().backplane_ready().await?;
     let offers = |kind| ctx.server().catalog().offers(kind);
     let (mut topics, mut senders, mut acknowledged) = (Vec::new(), Vec::new(), JsonObject::new());
@@ -87,13 +82,13 @@ async fn open(ctx: &Context) -> Result<(Listener, Vec<Sender>), RpcError> {
         let Some(choose) = ctx.server().0.settings.listen_members.get(member.as_str()) else { continue };
         within_subscription_limit(ctx, wanted.as_array().map_or(0, Vec::len))?;
         let granted = choose(wanted, ctx.clone()).await?;
-        topics.extend(granted.names.into_iter().map(Topic::Custom));
-        senders.extend(granted.sender);
+        senders.push(granted.sender);
         acknowledged.insert(member, granted.acknowledged);
     }
     let listener = Listener::for_client(ctx.server(), Audience::Subscription, topics)?;
-    let method = notification::SubscriptionsAcknowledged::NAME.into();
-    ctx.send(tagged(method, json!({ "notifications": acknowledged }), Some(ctx.request_id()))).await;
+    let method = notification::SubscriptionsAcknowledged::NAME;
+    let frame = Tagged::new(method, json!({ "notifications": acknowledged })).for_subscription(ctx.request_id());
+    ctx.send(Outgoing::Notification { method: method.into(), frame }).await;
     Ok((listener, senders))
 }
 

@@ -1,6 +1,5 @@
 //! Who listens to what. A sender never waits, and a listener that does not read costs bounded memory.
 
-use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::pin::Pin;
@@ -8,77 +7,15 @@ use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
 use futures_util::Stream;
-use serde_json::{Value, json};
+use indexmap::IndexSet;
 
-use crate::jsonrpc::{Frame, RequestId, RpcError};
-use crate::server::{Kind, Outgoing, Server};
-use crate::types::{NotificationMethod, meta, notification};
+use super::note::{Note, Topic};
+use crate::jsonrpc::RpcError;
+use crate::server::Server;
 use crate::util::lock;
 
 /// Once this many notes are unread, only the latest for each topic is kept.
 const BACKLOG: usize = 1024;
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum Topic {
-    List(Kind),
-    Resource(String),
-    Visit(String),
-    Custom(String),
-}
-
-/// A notification on its way to listeners.
-#[derive(Debug)]
-pub struct Note {
-    topic: Topic,
-    method: Cow<'static, str>,
-    params: Value,
-}
-
-impl Note {
-    /// Its method.
-    pub fn method(&self) -> &str {
-        &self.method
-    }
-
-    /// Its params, an object.
-    pub fn params(&self) -> &Value {
-        &self.params
-    }
-
-    pub(super) fn new(topic: Topic, method: impl Into<Cow<'static, str>>, params: Value) -> Self {
-        Self { topic, method: method.into(), params }
-    }
-
-    /// The protocol's own word that a list or a resource has changed.
-    pub(super) fn changed(topic: Topic) -> Option<Self> {
-        let (method, params) = match &topic {
-            Topic::List(Kind::Tool) => (notification::ToolListChanged::NAME, json!({})),
-            Topic::List(Kind::Prompt) => (notification::PromptListChanged::NAME, json!({})),
-            Topic::List(Kind::Resource) => (notification::ResourceListChanged::NAME, json!({})),
-            Topic::Resource(uri) => (notification::ResourceUpdated::NAME, json!({ "uri": uri })),
-            Topic::Visit(_) | Topic::Custom(_) => return None,
-        };
-        Some(Self::new(topic, method, params))
-    }
-
-    pub(super) fn to_message(&self, subscription: Option<&RequestId>) -> Outgoing {
-        tagged(self.method.clone(), self.params.clone(), subscription)
-    }
-}
-
-/// A notification that names the `subscriptions/listen` request it belongs to, if any.
-pub(super) fn tagged(method: Cow<'static, str>, mut params: Value, subscription: Option<&RequestId>) -> Outgoing {
-    if let Some(id) = subscription {
-        if !params["_meta"].is_object() {
-            params["_meta"] = json!({});
-        }
-        params["_meta"][meta::SUBSCRIPTION_ID] = json!(id);
-    }
-    Outgoing::Notification {
-        frame: Frame::notification(&method, &params).expect("a JSON value always encodes"),
-        method,
-    }
-}
 
 /// Who a listener is for.
 #[derive(Debug, PartialEq)]
@@ -103,7 +40,7 @@ pub(super) struct Listeners {
 
 struct Mailbox {
     audience: Audience,
-    topics: Vec<Topic>,
+    topics: IndexSet<Topic>,
     unread: VecDeque<Arc<Note>>,
     reader: Option<Waker>,
     closed: bool,
@@ -127,14 +64,23 @@ impl Listeners {
         }
     }
 
-    /// Starts or stops sending `topic` to a session's stream.
-    pub(super) fn follow(&mut self, session: &str, topic: Topic, wanted: bool) {
-        let Some(&id) = self.by_session.get(session) else { return };
-        if wanted {
-            return self.index(id, topic);
+    /// Starts sending `topic` to a session's stream.
+    pub(super) fn follow(&mut self, session: &str, topic: Topic) {
+        if let Some(&id) = self.by_session.get(session) {
+            self.index(id, topic);
         }
-        self.unindex(id, &topic);
-        self.mailboxes.get_mut(&id).into_iter().for_each(|mailbox| mailbox.topics.retain(|one| *one != topic));
+    }
+
+    pub(super) fn unfollow(&mut self, session: &str, topic: &Topic) {
+        if let Some(&id) = self.by_session.get(session) {
+            self.unindex(id, topic);
+            self.mailboxes.get_mut(&id).map(|mailbox| mailbox.topics.swap_remove(topic));
+        }
+    }
+
+    /// How many topics other than `topic` a session's stream follows, if it has a stream.
+    pub(super) fn topics_besides(&mut self, session: &str, topic: &Topic) -> Option<usize> {
+        self.mailbox_of(session).map(|mailbox| mailbox.topics.len() - usize::from(mailbox.topics.contains(topic)))
     }
 
     /// Closes a session's stream, unless it is the one named `except`.
@@ -159,7 +105,8 @@ impl Listeners {
             self.by_session.insert(session.clone(), id);
         }
         self.streams += usize::from(audience != Audience::Internal);
-        let mailbox = Mailbox { audience, topics: Vec::new(), unread: VecDeque::new(), reader: None, closed: false };
+        let mailbox =
+            Mailbox { audience, topics: IndexSet::new(), unread: VecDeque::new(), reader: None, closed: false };
         self.mailboxes.insert(id, mailbox);
         topics.into_iter().for_each(|topic| self.index(id, topic));
         id
@@ -180,7 +127,7 @@ impl Listeners {
         if let Some(mailbox) = self.mailboxes.get_mut(&id)
             && self.by_topic.entry(topic.clone()).or_default().insert(id)
         {
-            mailbox.topics.push(topic);
+            mailbox.topics.insert(topic);
         }
     }
 

@@ -7,6 +7,7 @@ mod calls;
 mod hub;
 mod listen;
 mod listener;
+mod note;
 mod session_stream;
 
 pub use backplane::{Backplane, Event, InProcess, Inbox};
@@ -15,6 +16,7 @@ pub(super) use calls::{Cancellable, PendingAsk};
 pub(super) use hub::Hub;
 pub use listen::Topics;
 pub(super) use listen::listen;
-pub use listener::{Listener, Note};
+pub use listener::Listener;
+pub use note::Note;
 pub use session_stream::SessionStream;
 pub(super) use session_stream::update_session;

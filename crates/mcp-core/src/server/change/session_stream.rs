@@ -7,22 +7,29 @@ use std::task::{self, Poll};
 use futures_util::{Stream, StreamExt};
 
 use super::listen::{may_subscribe, within_subscription_limit};
-use super::listener::{Audience, Listener, Topic};
+use super::listener::{Audience, Listener};
+use super::note::Topic;
 use super::{Happening, unreachable_replicas};
 use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::{Context, Kind, Outgoing, Reply, Server, Session, SessionChange};
 use crate::types::method::{SetLevel, Subscribe};
 use crate::types::{LoggingLevel, Method, SetLevelParams, SubscribeParams};
 use crate::unguessable_id;
+use crate::util::lock;
+
+/// A session follows these lists without asking.
+const LISTS: [Kind; 3] = [Kind::Tool, Kind::Prompt, Kind::Resource];
 
 /// The notifications of a legacy session that belong to no request.
 ///
 /// It ends when the session does, when the session opens another, or at shutdown.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct SessionStream(Listener);
 
 impl Server {
     /// Opens the stream of the stored session `id`, and ends any that it had on any replica.
+    #[doc(hidden)]
     pub async fn session_stream(&self, id: Arc<str>, session: &Session) -> Result<SessionStream, RpcError> {
         self.backplane_ready().await?;
         let name = unguessable_id();
@@ -55,7 +62,7 @@ impl SessionStream {
         session: &Session,
         stream: String,
     ) -> Result<Self, RpcError> {
-        let lists = [Kind::Tool, Kind::Prompt, Kind::Resource].map(Topic::List);
+        let lists = LISTS.map(Topic::List);
         let topics = lists.into_iter().chain(session.subscriptions.iter().cloned().map(Topic::Resource)).collect();
         Listener::for_client(server, Audience::Session { id, stream }, topics).map(Self)
     }
@@ -81,8 +88,11 @@ pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, Rp
         let message = format!("{} needs a stored session, and this server keeps none", ctx.method());
         return Err(RpcError::new(ErrorCode::METHOD_NOT_FOUND, message));
     };
-    let Some(change) = requested_change(ctx, session)? else { return Ok(Reply::empty()) };
-    keeper.update(id, change.clone()).await.map_err(unreachable_replicas)?;
+    let Some(change) = requested_change(ctx, id, session)? else { return Ok(Reply::empty()) };
+    // A connection's stream lasts as long as its session, and is all the record that a subscription needs.
+    if !caller.connected || matches!(change, SessionChange::LogLevel(_)) {
+        keeper.update(id, change.clone()).await.map_err(unreachable_replicas)?;
+    }
     let changed = Happening::SessionChanged { session: id.clone(), change };
     if caller.connected {
         ctx.server().0.hub.deliver(changed);
@@ -92,9 +102,9 @@ pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, Rp
     Ok(Reply::empty())
 }
 
-fn requested_change(ctx: &Context, session: &Session) -> Result<Option<SessionChange>, RpcError> {
+fn requested_change(ctx: &Context, id: &str, session: &Session) -> Result<Option<SessionChange>, RpcError> {
     if ctx.method() == SetLevel::NAME {
-        return match ctx.params().parse::<SetLevelParams>()?.level {
+        return match ctx.params().parse_short::<SetLevelParams>()?.level {
             LoggingLevel::Unknown(_) => Err(RpcError::invalid_params("Invalid params: level: not a log level")),
             level => Ok(Some(SessionChange::LogLevel(level))),
         };
@@ -102,10 +112,16 @@ fn requested_change(ctx: &Context, session: &Session) -> Result<Option<SessionCh
     if !ctx.server().catalog().offers(Kind::Resource) {
         return Err(RpcError::method_not_found(ctx.method()));
     }
-    let SubscribeParams { uri, .. } = ctx.params().parse()?;
+    let SubscribeParams { uri, .. } = ctx.params().parse_short()?;
     if ctx.method() != Subscribe::NAME {
         return Ok(Some(SessionChange::Unsubscribe(uri)));
     }
-    within_subscription_limit(ctx, session.subscriptions.len() + usize::from(!session.subscriptions.contains(&uri)))?;
+    let others = if ctx.caller().connected {
+        let topics = lock(&ctx.server().0.hub.listeners).topics_besides(id, &Topic::Resource(uri.clone()));
+        topics.ok_or_else(|| RpcError::busy("Too many streams are open (max_listen_streams)"))? - LISTS.len()
+    } else {
+        session.subscriptions.len() - usize::from(session.subscriptions.contains(&uri))
+    };
+    within_subscription_limit(ctx, others + 1)?;
     Ok(may_subscribe(ctx, &uri)?.then_some(SessionChange::Subscribe(uri)))
 }

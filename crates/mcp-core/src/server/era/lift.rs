@@ -1,11 +1,8 @@
 //! Finds a request's revision and context, in its own `_meta` or else in its session.
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-
 use crate::Revision;
-use crate::json::{DecodeError, RawJson, excerpt};
-use crate::jsonrpc::{ErrorCode, Params, Request, RequestId, RpcError};
+use crate::json::{self, RawJson, excerpt};
+use crate::jsonrpc::{ErrorCode, Params, Part, Request, RequestId, RpcError, short};
 use crate::server::{Caller, Context, Session};
 use crate::types::method::Ping;
 use crate::types::{LoggingLevel, Method, meta};
@@ -17,39 +14,24 @@ pub(in crate::server) struct Lifted {
     from_session: bool,
 }
 
-#[derive(Deserialize)]
-struct Meta<'a> {
-    #[serde(borrow, rename = "io.modelcontextprotocol/protocolVersion")]
-    version: Option<crate::jsonrpc::Text<'a>>,
-    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    capabilities: Option<&'a RawValue>,
-    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
-    client_info: Option<&'a RawValue>,
-    #[serde(rename = "io.modelcontextprotocol/logLevel")]
-    log_level: Option<LoggingLevel>,
-    #[serde(rename = "progressToken")]
-    progress_token: Option<RequestId>,
-}
-
-impl<'a> Meta<'a> {
-    fn of(params: &'a Params) -> Result<Self, DecodeError> {
-        params.meta::<crate::jsonrpc::Object<Self>>().map(|object| object.0)
-    }
-}
-
 impl Params {
     /// Whether `_meta` names a revision, which makes the request stand on its own, outside any session.
+    #[doc(hidden)]
     pub fn is_modern(&self) -> bool {
-        let version = Meta::of(self).ok().and_then(|meta| meta.version);
-        version.is_some_and(|version| Revision::parse(&version.0).is_none_or(Revision::is_modern))
+        let version = self.get(Part::ProtocolVersion).and_then(json::string);
+        version.is_some_and(|version| Revision::parse(&version).is_none_or(Revision::is_modern))
     }
 }
 
 pub(in crate::server) fn lift(request: &Request, caller: &Caller, supported: &[Revision]) -> Result<Lifted, RpcError> {
-    let invalid = |problem: String| RpcError::invalid_params(format!("Invalid params: _meta: {problem}"));
-    let Meta { version, capabilities, log_level, progress_token, .. } =
-        Meta::of(&request.params).map_err(|error| invalid(error.to_string()))?;
-    let version = version.as_ref().map(|version| &*version.0);
+    let params = &request.params;
+    if params.get(Part::Meta).is_some_and(|meta| !meta.starts_with('{')) {
+        return Err(invalid("expected an object".into()));
+    }
+    let version = read(params.get(Part::ProtocolVersion), json::string, meta::PROTOCOL_VERSION, "a string")?;
+    let version = version.as_deref();
+    let progress_token = params.get(Part::ProgressToken);
+    let progress_token = read(progress_token, RequestId::from_json, meta::PROGRESS_TOKEN, "a string or an integer")?;
     let is_legacy = version.is_none_or(|name| Revision::parse(name).is_some_and(|known| !known.is_modern()));
     if is_legacy && let Some(session) = &caller.session {
         let (revision, log_level) = (spoken(session.revision.as_str(), supported)?, session.log_level.clone());
@@ -70,13 +52,27 @@ pub(in crate::server) fn lift(request: &Request, caller: &Caller, supported: &[R
         return Err(RpcError::new(ErrorCode::HEADER_MISMATCH, message));
     }
     let revision = spoken(version, supported)?;
-    if !capabilities.is_some_and(|capabilities| capabilities.get().starts_with('{')) {
-        return Err(invalid(format!("{} must be an object", meta::CLIENT_CAPABILITIES)));
-    }
-    if matches!(log_level, Some(LoggingLevel::Unknown(_))) {
-        return Err(invalid(format!("{} is not a log level", meta::LOG_LEVEL)));
-    }
+    let capabilities = params.get(Part::ClientCapabilities).filter(|capabilities| capabilities.starts_with('{'));
+    let capabilities =
+        capabilities.ok_or_else(|| invalid(format!("{} must be an object", meta::CLIENT_CAPABILITIES)))?;
+    short(capabilities).map_err(|error| invalid(format!("{} is {error}", meta::CLIENT_CAPABILITIES)))?;
+    let known_level = |text| json::decode(text).ok().filter(|level| !matches!(level, LoggingLevel::Unknown(_)));
+    let log_level = read(params.get(Part::LogLevel), known_level, meta::LOG_LEVEL, "a log level")?;
     Ok(Lifted { revision, progress_token, log_level, from_session: false })
+}
+
+/// Decodes a member of `_meta`, if it is there.
+fn read<'a, T>(
+    text: Option<&'a str>,
+    decode: impl FnOnce(&'a str) -> Option<T>,
+    name: &str,
+    expected: &str,
+) -> Result<Option<T>, RpcError> {
+    text.map(|text| decode(text).ok_or_else(|| invalid(format!("{name} is not {expected}")))).transpose()
+}
+
+fn invalid(problem: String) -> RpcError {
+    RpcError::invalid_params(format!("Invalid params: _meta: {problem}"))
 }
 
 fn spoken(name: &str, supported: &[Revision]) -> Result<Revision, RpcError> {
@@ -87,22 +83,22 @@ fn spoken(name: &str, supported: &[Revision]) -> Result<Revision, RpcError> {
 /// Few handlers read these, so they stay text until one does.
 impl Lifted {
     pub(in crate::server) fn capabilities<'a>(&self, ctx: &'a Context) -> Option<&'a str> {
-        self.text(ctx, |session| &session.capabilities, |meta| meta.capabilities)
+        self.text(ctx, |session| &session.capabilities, Part::ClientCapabilities)
     }
 
     pub(in crate::server) fn client_info<'a>(&self, ctx: &'a Context) -> Option<&'a str> {
-        self.text(ctx, |session| &session.client_info, |meta| meta.client_info)
+        self.text(ctx, |session| &session.client_info, Part::ClientInfo)
     }
 
     fn text<'a>(
         &self,
         ctx: &'a Context,
         in_session: fn(&Session) -> &Option<RawJson>,
-        in_meta: fn(Meta<'a>) -> Option<&'a RawValue>,
+        in_meta: Part,
     ) -> Option<&'a str> {
         match self.from_session {
             true => in_session(ctx.caller().session.as_ref()?).as_ref().map(RawJson::as_str),
-            false => in_meta(Meta::of(ctx.params()).ok()?).map(RawValue::get),
+            false => ctx.params().get(in_meta),
         }
     }
 }

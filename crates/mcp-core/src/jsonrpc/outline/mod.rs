@@ -1,0 +1,193 @@
+//! Finds where the members that route a message lie in its text, without decoding them.
+//!
+//! serde_json decides what is JSON. With the `simd` feature, jiter goes first, since it passes over text twice as
+//! quickly and can descend in the same pass. Whatever it does not accept is left to serde_json.
+
+#[cfg(feature = "simd")]
+mod quick;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::Text;
+use crate::json;
+use crate::types::meta;
+
+/// A value that an [`Outline`] locates.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Message,
+    JsonRpc,
+    Id,
+    Method,
+    Error,
+    Result,
+    ResultType,
+    Params,
+    Name,
+    Uri,
+    Task,
+    TaskId,
+    Arguments,
+    RequestState,
+    InputResponses,
+    Meta,
+    ProtocolVersion,
+    ClientCapabilities,
+    ClientInfo,
+    LogLevel,
+    ProgressToken,
+}
+
+impl Part {
+    const COUNT: usize = Self::ProgressToken as usize + 1;
+
+    fn has_members(self) -> bool {
+        matches!(self, Self::Message | Self::Result | Self::Params | Self::Meta)
+    }
+
+    fn member(self, key: &str) -> Option<Self> {
+        Some(match (self, key) {
+            (Self::Message, "jsonrpc") => Self::JsonRpc,
+            (Self::Message, "id") => Self::Id,
+            (Self::Message, "method") => Self::Method,
+            (Self::Message, "error") => Self::Error,
+            (Self::Message, "result") => Self::Result,
+            (Self::Message, "params") => Self::Params,
+            (Self::Result, "resultType") => Self::ResultType,
+            (Self::Params, "name") => Self::Name,
+            (Self::Params, "uri") => Self::Uri,
+            (Self::Params, "task") => Self::Task,
+            (Self::Params, "taskId") => Self::TaskId,
+            (Self::Params, "arguments") => Self::Arguments,
+            (Self::Params, "requestState") => Self::RequestState,
+            (Self::Params, "inputResponses") => Self::InputResponses,
+            (Self::Params, "_meta") => Self::Meta,
+            (Self::Meta, meta::PROTOCOL_VERSION) => Self::ProtocolVersion,
+            (Self::Meta, meta::CLIENT_CAPABILITIES) => Self::ClientCapabilities,
+            (Self::Meta, meta::CLIENT_INFO) => Self::ClientInfo,
+            (Self::Meta, meta::LOG_LEVEL) => Self::LogLevel,
+            (Self::Meta, meta::PROGRESS_TOKEN) => Self::ProgressToken,
+            _ => return None,
+        })
+    }
+}
+
+/// Where each [`Part`] starts and ends. No JSON value is empty, so an empty span is an absent part.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Outline([(u32, u32); Part::COUNT]);
+
+/// Why a text has no outline.
+#[derive(Debug)]
+pub(super) enum Flaw {
+    TooDeep,
+    NotJson(serde_json::Error),
+    NotAnObject,
+    /// A proxy that reads the other copy would take the message for a different one.
+    Repeated {
+        key: String,
+        within: Part,
+    },
+}
+
+impl Outline {
+    /// The longest text that spans can address, with room for [`Self::unescape`].
+    pub(super) const MAX_BYTES: usize = (u32::MAX / 2) as usize;
+
+    /// Outlines `text`, which holds a `root`.
+    pub(super) fn of(text: &str, root: Part, max_depth: usize) -> Result<Self, Flaw> {
+        #[cfg(feature = "simd")]
+        if let Some(outline) = quick::outline(text, root, max_depth) {
+            return Ok(outline);
+        }
+        Self::by_serde_json(text, root, max_depth)
+    }
+
+    /// The JSON text of `part`, which may be `null`.
+    pub(super) fn raw<'a>(&self, text: &'a str, part: Part) -> Option<&'a str> {
+        let (start, end) = self.0[part as usize];
+        (start != end).then(|| &text[start as usize..end as usize])
+    }
+
+    /// The JSON text of `part`, unless it is absent or `null`.
+    pub(super) fn get<'a>(&self, text: &'a str, part: Part) -> Option<&'a str> {
+        self.raw(text, part).filter(|raw| *raw != "null")
+    }
+
+    /// Makes `part` point at its plain text between two quotes. One that has escapes is added to the end of `text`,
+    /// and one that is not a string is forgotten.
+    pub(super) fn unescape(&mut self, text: &mut Cow<'_, str>, part: Part) {
+        match self.raw(text, part).map(json::string) {
+            None | Some(Some(Cow::Borrowed(_))) => {}
+            Some(None) => self.0[part as usize] = (0, 0),
+            Some(Some(Cow::Owned(plain))) => {
+                let start = text.len();
+                text.to_mut().extend(["\"", &plain, "\""]);
+                self.replace(part, start..text.len());
+            }
+        }
+    }
+
+    /// Returns whether the part had been seen before.
+    fn replace(&mut self, part: Part, span: Range<usize>) -> bool {
+        std::mem::replace(&mut self.0[part as usize], (span.start as u32, span.end as u32)) != (0, 0)
+    }
+
+    fn by_serde_json(text: &str, root: Part, max_depth: usize) -> Result<Self, Flaw> {
+        if json::nests_deeper_than(text.as_bytes(), max_depth) {
+            return Err(Flaw::TooDeep);
+        }
+        let object = text.trim_ascii();
+        if !object.starts_with('{') {
+            return Err(serde_json::from_str::<&RawValue>(text).map_or_else(Flaw::NotJson, |_| Flaw::NotAnObject));
+        }
+        let mut outline = Self::default();
+        outline.replace(root, span_in(text, object));
+        outline.add_members(text, text, root).map(|()| outline)
+    }
+
+    fn add_members(&mut self, text: &str, object: &str, part: Part) -> Result<(), Flaw> {
+        let mut reader = serde_json::Deserializer::from_str(object);
+        let members = reader.deserialize_map(MembersOf(part)).and_then(|members| reader.end().map(|()| members));
+        for (member, Text(key), value) in members.map_err(Flaw::NotJson)? {
+            if self.replace(member, span_in(text, value)) {
+                return Err(Flaw::Repeated { key: key.into(), within: part });
+            }
+            if member.has_members() && value.starts_with('{') {
+                self.add_members(text, value, member)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Where `piece`, a slice of `text`, lies in it.
+pub(super) fn span_in(text: &str, piece: &str) -> Range<usize> {
+    let start = piece.as_ptr().addr() - text.as_ptr().addr();
+    start..start + piece.len()
+}
+
+struct MembersOf(Part);
+
+impl<'de> Visitor<'de> for MembersOf {
+    type Value = Vec<(Part, Text<'de>, &'de str)>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut members = Vec::new();
+        while let Some((key, value)) = map.next_entry::<Text, &RawValue>()? {
+            // So many must hold a repeat, and more would only take memory.
+            let wanted = self.0.member(&key.0).filter(|_| members.len() < Part::COUNT);
+            members.extend(wanted.map(|member| (member, key, value.get())));
+        }
+        Ok(members)
+    }
+}
