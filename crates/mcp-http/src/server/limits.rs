@@ -13,10 +13,10 @@ pub struct HttpLimits {
     /// How long an [`HttpServer`](super::HttpServer) waits for a request's headers, also on an idle connection.
     /// The default is 30 seconds.
     pub header_timeout: Duration,
-    /// How long a request's body may stall. The default is 30 seconds.
+    /// How long each 4 KiB of a request's body may take. The default is 30 seconds.
     pub body_timeout: Duration,
-    /// How long an [`HttpServer`](super::HttpServer) waits for a client that has stopped reading its connection.
-    /// The default is 60 seconds.
+    /// How long an [`HttpServer`](super::HttpServer) waits for a client that has stopped reading its connection,
+    /// or one of its HTTP/2 streams. The default is 60 seconds.
     pub write_timeout: Duration,
     /// The time between comments that keep a stream open. The default is 15 seconds.
     pub keep_alive: Duration,
@@ -52,6 +52,7 @@ impl HttpLimits {
     pub(super) fn check(&self) -> Result<()> {
         let periods = [
             ("header_timeout", self.header_timeout),
+            ("body_timeout", self.body_timeout),
             ("write_timeout", self.write_timeout),
             ("keep_alive", self.keep_alive),
             ("session_idle", self.session_idle),

@@ -10,12 +10,14 @@ use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use mcp_core::MessageLimits;
 use mcp_core::jsonrpc::{RpcError, leading_id};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Refusal;
 
-/// A declared length is only a claim, so it reserves no more than this.
-const MAX_RESERVATION: usize = 4 << 20;
+/// A declared length is only a claim, so room is made for it once this part of it has come.
+const TRUSTED_PART: usize = 32;
+/// How much must come within `body_timeout`. Otherwise a byte now and then could hold a buffer for months.
+const LEAST_PROGRESS: usize = 4 << 10;
 /// How long an oversized body has to show its id.
 const ID_WAIT: Duration = Duration::from_millis(100);
 /// How long the rest of a refused body is read and thrown away.
@@ -33,27 +35,31 @@ pub(super) async fn read(
     body: &mut impl RequestBody,
     headers: &HeaderMap,
     limits: MessageLimits,
-    stall: Duration,
+    patience: Duration,
 ) -> Result<Bytes, Refusal> {
     let too_large = |start: &[u8]| {
         Refusal::of(StatusCode::PAYLOAD_TOO_LARGE, RpcError::too_large(limits)).answering(leading_id(start))
     };
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     if declared > limits.max_bytes {
-        let start = if awaits_permission(headers) { None } else { chunk(body, ID_WAIT).await.ok().flatten() };
-        return Err(too_large(&start.unwrap_or_default()));
+        let start = if awaits_permission(headers) { Ok(None) } else { chunk(body, &mut None, ID_WAIT).await };
+        return Err(too_large(&start.ok().flatten().unwrap_or_default()));
     }
-    let mut whole = Vec::new();
-    while let Some(chunk) = chunk(body, stall).await.map_err(|refusal| refusal.answering(leading_id(&whole)))? {
-        if whole.len() + chunk.len() > limits.max_bytes {
+    let (mut whole, mut deadline) = (Vec::new(), None);
+    loop {
+        let next = chunk(body, &mut deadline, patience).await;
+        let Some(chunk) = next.map_err(|refusal| refusal.answering(leading_id(&whole)))? else { break };
+        let length = whole.len() + chunk.len();
+        if length > limits.max_bytes {
             return Err(too_large(if whole.is_empty() { &chunk } else { &whole }));
         }
-        if whole.is_empty() {
-            if body.is_end_stream() {
-                return Ok(chunk);
-            }
-            whole.reserve_exact(declared.min(MAX_RESERVATION));
+        if whole.is_empty() && body.is_end_stream() {
+            return Ok(chunk);
         }
+        if length >= declared / TRUSTED_PART {
+            whole.reserve_exact(declared.saturating_sub(whole.len()));
+        }
+        deadline.take_if(|_| length / LEAST_PROGRESS > whole.len() / LEAST_PROGRESS);
         whole.extend_from_slice(&chunk);
     }
     Ok(whole.into())
@@ -71,13 +77,22 @@ fn awaits_permission(headers: &HeaderMap) -> bool {
     headers.contains_key(EXPECT)
 }
 
-async fn chunk(body: &mut impl RequestBody, stall: Duration) -> Result<Option<Bytes>, Refusal> {
+/// Sets the `deadline`, if it has to wait and there is none.
+async fn chunk(
+    body: &mut impl RequestBody,
+    deadline: &mut Option<Instant>,
+    patience: Duration,
+) -> Result<Option<Bytes>, Refusal> {
     // A small body has arrived with its headers, and needs no timer.
     let frame = match poll_immediate(body.frame()).await {
         Some(frame) => frame,
-        None => Box::pin(timeout(stall, body.frame())).await.map_err(|_| {
-            Refusal::new(StatusCode::REQUEST_TIMEOUT, format!("The body stalled for {stall:?} (body_timeout)"))
-        })?,
+        None => {
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + patience);
+            Box::pin(timeout_at(deadline, body.frame())).await.map_err(|_| {
+                let message = format!("The body stalled: under {LEAST_PROGRESS} bytes in {patience:?} (body_timeout)");
+                Refusal::new(StatusCode::REQUEST_TIMEOUT, message)
+            })?
+        }
     };
     let broken = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body could not be read: {error}"));
     Ok(frame.transpose().map_err(broken)?.map(|frame| frame.into_data().unwrap_or_default()))

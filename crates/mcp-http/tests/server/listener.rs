@@ -83,9 +83,7 @@ async fn it_speaks_both_versions_of_http_and_serves_other_routes() {
         [(client(), http::Version::HTTP_11), (client().http2_prior_knowledge(), http::Version::HTTP_2)]
     {
         let client = client.build().unwrap();
-        let post = |request: Request| {
-            client.post(format!("{url}/mcp")).headers(request.clone().without("host").headers).body(request.body).send()
-        };
+        let post = |request| post_on(&client, &running, request).send();
         let reply = post(call("inspect", json!({}))).await.unwrap();
         assert_eq!(reply.version(), version);
         assert!(reply.text().await.unwrap().contains(r#"peer\":\"127.0.0.1:"#));
@@ -115,9 +113,8 @@ async fn a_client_that_writes_an_oversized_body_reads_the_refusal_and_goes_on() 
 async fn a_listen_stream_is_whole_in_both_versions_of_http() {
     let client = || reqwest::Client::builder().no_proxy().tls_certs_only([]);
     for client in [client(), client().http2_prior_knowledge()] {
-        let (running, request) = (start(builder()).await, listen().without("host"));
-        let post = client.build().unwrap().post(format!("http://{}/mcp", running.address));
-        let reply = post.headers(request.headers).body(request.body).send().await.unwrap();
+        let running = start(builder()).await;
+        let reply = post_on(&client.build().unwrap(), &running, listen()).send().await.unwrap();
         for _ in 0..100 {
             running.server.resource_updated("file:///a").await.unwrap();
         }
@@ -217,6 +214,46 @@ async fn a_client_that_does_not_read_its_reply_is_dropped() {
     // The server returns once it has no connection left.
     running.server.begin_shutdown();
     timeout(PATIENCE, running.task).await.unwrap().unwrap().unwrap();
+}
+
+fn post_on(client: &reqwest::Client, running: &Running, request: Request) -> reqwest::RequestBuilder {
+    let Request { headers, body, .. } = request.without("host");
+    client.post(format!("http://{}/mcp", running.address)).headers(headers).body(body)
+}
+
+fn http_2() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge()
+}
+
+#[tokio::test]
+async fn an_http_2_stream_without_a_window_is_reset_and_its_neighbours_go_on() {
+    let large = ServerTool::new("large", async |_: NoArguments, _| Ok("x".repeat(1 << 20)));
+    let options = HttpOptions::default().limits(|limits| limits.write_timeout = SECOND);
+    let running =
+        start(builder().add(large).attach(options).limits(|limits| limits.shutdown_drain = 600 * SECOND)).await;
+    let client = http_2().http2_initial_stream_window_size(1000).build().unwrap();
+    let mut unread = Vec::new();
+    for request in [call("large", json!({})), call("work", json!({"steps": 1_000_000}))] {
+        unread.push(post_on(&client, &running, request).send().await.unwrap());
+    }
+    let silent = post_on(&client, &running, call("work", json!({"steps": 1, "then_ms": 2000})));
+    assert!(silent.send().await.unwrap().text().await.unwrap().contains("done"));
+    // The server returns once it has no stream left.
+    running.server.begin_shutdown();
+    timeout(PATIENCE, running.task).await.unwrap().unwrap().unwrap();
+    for reply in unread {
+        assert!(reply.bytes().await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn one_http_2_connection_carries_many_streams_and_large_headers() {
+    let (running, client, mut streams) = (start(builder()).await, http_2().build().unwrap(), Vec::new());
+    for _ in 0..250 {
+        streams.push(timeout(PATIENCE, post_on(&client, &running, listen()).send()).await.unwrap().unwrap());
+    }
+    let request = echo().header("authorization", &"x".repeat(100 << 10));
+    assert_eq!(post_on(&client, &running, request).send().await.unwrap().status(), 200);
 }
 
 #[tokio::test]

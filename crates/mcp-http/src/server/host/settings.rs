@@ -43,7 +43,7 @@ overrides!(HttpSettings for HttpOptions {
 
 overrides!(LimitSettings for HttpLimits {
     header_timeout: Period,
-    body_timeout: Duration,
+    body_timeout: Period,
     write_timeout: Period,
     keep_alive: Period,
     retry: Duration,

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::{StreamExt, stream};
 use http::header::CONNECTION;
 use http::{HeaderValue, Response};
@@ -55,7 +55,8 @@ impl Lasting {
         let sending = async {
             while let Some(events) = batches.next().await {
                 let data = events.into_iter().collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?.concat();
-                writer.write_all(&[format!("{:x}\r\n", data.len()).as_bytes(), &data, b"\r\n"].concat()).await?;
+                let length = format!("{:x}\r\n", data.len());
+                writer.write_all_buf(&mut Buf::chain(length.as_bytes(), &data[..]).chain(&b"\r\n"[..])).await?;
             }
             writer.write_all(b"0\r\n\r\n").await
         };

@@ -2,6 +2,7 @@
 
 mod handover;
 mod socket;
+mod window;
 
 use std::convert::Infallible;
 use std::fmt;
@@ -18,7 +19,7 @@ use handover::{Handover, Lent};
 use http::{Request, Response, Version};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use mcp_core::{BoxFuture, Error, Result};
 use socket::Socket;
@@ -27,14 +28,17 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tower::ServiceExt;
+use window::Streams;
 
 use super::body::Body;
 use super::context::Peer;
 use super::route::Route;
-use super::{Endpoint, Mountable};
+use super::{Endpoint, HttpLimits, Mountable};
 
 /// Gives other connections time to close when there are no descriptors left.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// About what hyper allows on HTTP/1.1. Its 16 KiB for HTTP/2 is too little for some tokens and mirrored URIs.
+const MAX_HEADER_BYTES: u32 = 400 << 10;
 
 /// A bound socket that is about to serve an endpoint.
 #[must_use = "nothing is served until it runs"]
@@ -52,7 +56,7 @@ pub struct HttpServer {
 impl HttpServer {
     /// Checks the set-up of `server`, and listens on `address`.
     pub async fn bind(address: impl ToSocketAddrs, server: &impl Mountable) -> Result<Self> {
-        let listener = TcpListener::bind(address).await;
+        let listener = socket::listen(address).await;
         Self::new(listener.map_err(|error| Error::Setup(format!("cannot listen on the address: {error}")))?, server)
     }
 
@@ -108,16 +112,19 @@ impl fmt::Debug for HttpServer {
 struct App {
     route: Arc<Route>,
     others: Router,
-    protocols: auto::Builder<TokioExecutor>,
+    protocols: auto::Builder<Streams>,
     closing: watch::Sender<()>,
 }
 
 impl App {
     fn new(route: Arc<Route>, others: Router) -> Arc<Self> {
-        let patience = route.endpoint.options.limits.header_timeout;
-        let mut protocols = auto::Builder::new(TokioExecutor::new());
+        let HttpLimits { header_timeout: patience, write_timeout, .. } = route.endpoint.options.limits;
+        // With hyper's 200, a client's listen streams and open asks could leave no stream for its answers.
+        let streams = u32::try_from(route.endpoint.server.limits().max_running_requests).ok();
+        let mut protocols = auto::Builder::new(Streams { write_timeout });
         protocols.http1().timer(TokioTimer::new()).header_read_timeout(patience);
         protocols.http2().timer(TokioTimer::new()).keep_alive_interval(patience).keep_alive_timeout(patience);
+        protocols.http2().max_concurrent_streams(streams).max_header_list_size(MAX_HEADER_BYTES);
         Arc::new(Self { route, others, protocols, closing: watch::Sender::new(()) })
     }
 
@@ -196,15 +203,18 @@ impl Link {
     }
 
     async fn answer(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-        let App { route, others, .. } = &*self.app;
-        let Some(&(_, door)) = route.doors.iter().find(|(path, _)| path == request.uri().path()) else {
-            request.extensions_mut().insert(ConnectInfo(self.peer.0));
-            return Ok(Box::pin(others.clone().oneshot(request)).await?.map(Body::Stream));
+        let (App { route, others, .. }, version) = (&*self.app, request.version());
+        let mut response = match route.doors.iter().find(|(path, _)| path == request.uri().path()) {
+            Some(&(_, door)) => route.handle(request, door, Some(self.peer.clone())).await,
+            None => {
+                request.extensions_mut().insert(ConnectInfo(self.peer.0));
+                Box::pin(others.clone().oneshot(request)).await?.map(Body::Stream)
+            }
         };
-        let has_socket_to_itself = request.version() == Version::HTTP_11;
-        let mut response = route.handle(request, door, Some(self.peer.clone())).await;
-        if has_socket_to_itself {
-            self.handover.intercept(&mut response);
+        match version {
+            Version::HTTP_11 => self.handover.intercept(&mut response),
+            Version::HTTP_2 => response = response.map(window::in_pieces),
+            _ => {}
         }
         Ok(response)
     }

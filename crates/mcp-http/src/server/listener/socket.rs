@@ -1,14 +1,36 @@
-//! A socket that gives up on a client that has stopped reading, which would otherwise hold its reply for ever.
+//! The TCP sockets, and their settings.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs, lookup_host};
 use tokio::time::{Sleep, sleep};
 
+/// `TcpListener::bind` allows 128. When a replica's clients all come over at once, the rest would wait for seconds.
+const BACKLOG: u32 = 4096;
+
+/// Listens on the first of the addresses that works.
+pub(super) async fn listen(addresses: impl ToSocketAddrs) -> io::Result<TcpListener> {
+    let mut outcome = Err(io::Error::new(io::ErrorKind::InvalidInput, "the name has no address"));
+    for address in lookup_host(addresses).await? {
+        outcome = outcome.or_else(|_| listen_on(address));
+    }
+    outcome
+}
+
+fn listen_on(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows it would let another program take the port over.
+    socket.set_reuseaddr(cfg!(not(windows)))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Gives up on a client that has stopped reading, which would otherwise hold its reply for ever.
 pub(super) struct Socket {
     stream: TcpStream,
     write_timeout: Duration,
