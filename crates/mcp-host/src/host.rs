@@ -1,5 +1,6 @@
 //! A built host: serving, and ending without losing a reply.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,12 +11,14 @@ use mcp_core::server::{Caller, Outcome, Server};
 use mcp_core::transport::stdio;
 use mcp_core::types::Implementation;
 use mcp_core::{Error, Result};
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::background::Workers;
 use crate::health::Checks;
+use crate::signal::Signals;
 use crate::telemetry::{self, LogFilter, Session};
-use crate::{Config, Health, HostBuilder, Services, signal};
+use crate::{Config, Health, HostBuilder, Services};
 
 /// A server with its services and background work. Clones are cheap and share everything.
 #[derive(Clone)]
@@ -27,8 +30,10 @@ struct Parts {
     config: Arc<Config>,
     checks: Checks,
     log_filter: LogFilter,
-    /// Stops intake when first polled, and says whether every call finished in time.
-    drain: Shared<BoxFuture<'static, bool>>,
+    /// Stops intake when first polled.
+    drain: Shared<BoxFuture<'static, Drain>>,
+    /// Ends the drain at once.
+    hurry: Arc<Notify>,
     /// The whole shutdown, which runs once however many wait for it. It gives what went wrong.
     shutdown: Shared<BoxFuture<'static, Vec<String>>>,
 }
@@ -47,14 +52,21 @@ impl Host {
 
     /// Drives `serving`, such as an axum server, and shuts the host down once that ends, SIGTERM or Ctrl-C arrives,
     /// or a background service fails. `serving` should end soon after [`Self::drained`], and is dropped if it does not.
+    /// Ctrl-C after an earlier signal cancels the calls that are still running.
     ///
     /// If the program has set no `tracing` subscriber, this sets one that logs to standard error.
     pub async fn run<E: Into<Error>>(&self, serving: impl IntoFuture<Output = Result<(), E>>) -> Result<()> {
         telemetry::log_to_stderr(&self.0.log_filter);
         self.0.config.warn_of_unread_sections();
-        let served = self.serve_until_stopped(serving.into_future()).await;
-        let ended = self.shutdown().await;
-        served.and(ended)
+        let signals = match Signals::catch() {
+            Ok(signals) => signals,
+            Err(error) => return Err::<(), _>(error.into()).and(self.shutdown().await),
+        };
+        tokio::select! {
+            biased;
+            ended = async { self.serve_until_stopped(serving.into_future()).await.and(self.shutdown().await) } => ended,
+            never = self.obey(signals) => match never {},
+        }
     }
 
     /// Ends once a shutdown has begun and the calls have drained. Until then a server should accept connections,
@@ -101,35 +113,65 @@ impl Host {
 
     pub(crate) fn new(workers: Workers, config: Arc<Config>, checks: Checks, log_filter: LogFilter) -> Self {
         let (server, services) = (workers.server.clone(), workers.services.clone());
-        let draining = server.clone();
-        let drain = async move { draining.shutdown().await }.boxed().shared();
+        let hurry = Arc::new(Notify::new());
+        let drain = drain(server.clone(), hurry.clone()).boxed().shared();
         let shutdown = shut_down(workers, drain.clone()).boxed().shared();
-        Self(Arc::new(Parts { server, services, config, checks, log_filter, drain, shutdown }))
+        Self(Arc::new(Parts { server, services, config, checks, log_filter, drain, hurry, shutdown }))
+    }
+
+    /// A second SIGTERM is no sign of impatience: a launcher may pass on the one that its whole group got.
+    async fn obey(&self, mut signals: Signals) -> Infallible {
+        signals.any().await;
+        self.server().begin_shutdown();
+        signals.ctrl_c().await;
+        self.0.hurry.notify_one();
+        std::future::pending().await
     }
 
     async fn serve_until_stopped<E: Into<Error>>(&self, serving: impl Future<Output = Result<(), E>>) -> Result<()> {
-        let (server, signalled) = (self.server(), signal::terminated()?);
-        let mut serving = pin!(serving);
+        let (server, mut serving) = (self.server(), pin!(serving));
         tokio::select! {
             served = &mut serving => return served.map_err(Into::into),
-            () = signalled => server.begin_shutdown(),
             () = server.stopping() => {}
         }
         tracing::info!("shutting down");
         let patience = server.limits().shutdown_drain.saturating_add(server.limits().end_of_input_drain);
+        let patience = sleep(patience);
+        let overdue = async {
+            if self.0.drain.clone().await != Drain::Interrupted {
+                patience.await;
+            }
+        };
         tokio::select! {
             served = serving => served.map_err(Into::into),
-            _ = async { tokio::join!(self.0.drain.clone(), sleep(patience)) } => Ok(()),
+            () = overdue => Ok(()),
         }
     }
 }
 
-async fn shut_down(workers: Workers, drain: impl Future<Output = bool>) -> Vec<String> {
-    if drain.await {
-        return workers.stop(Outcome::Success).await;
+/// How the wait for running calls ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Drain {
+    Complete,
+    Overran,
+    Interrupted,
+}
+
+async fn drain(server: Server, hurry: Arc<Notify>) -> Drain {
+    tokio::select! {
+        biased;
+        is_complete = server.shutdown() => if is_complete { Drain::Complete } else { Drain::Overran },
+        () = hurry.notified() => Drain::Interrupted,
     }
+}
+
+async fn shut_down(workers: Workers, drain: impl Future<Output = Drain>) -> Vec<String> {
     let limits = workers.server.limits();
-    tracing::warn!("calls were still running after {:?} (shutdown_drain)", limits.shutdown_drain);
+    match drain.await {
+        Drain::Complete => return workers.stop(Outcome::Success).await,
+        Drain::Overran => tracing::warn!("calls were still running after {:?} (shutdown_drain)", limits.shutdown_drain),
+        Drain::Interrupted => tracing::warn!("calls were still running at Ctrl-C"),
+    }
     // Not every transport cancels its calls now, and a transaction must be rolled back while the singletons exist.
     workers.services.cancel_requests();
     let _ = timeout(limits.end_of_input_drain, workers.server.shutdown()).await;

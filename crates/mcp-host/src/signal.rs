@@ -1,31 +1,36 @@
-//! The operating system's requests to end. They are caught from the call on, not from the first poll.
+//! The operating system's requests to end.
 
 use std::io;
 
-/// Ends at SIGTERM or Ctrl-C.
 #[cfg(unix)]
-pub(crate) fn terminated() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal as Interrupt, Signal as Terminate, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{CtrlC as Interrupt, CtrlShutdown as Terminate, ctrl_c, ctrl_shutdown};
 
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
+pub(crate) struct Signals {
+    terminate: Terminate,
+    interrupt: Interrupt,
 }
 
-/// Ends at Ctrl-C, or when the system or the container stops.
-#[cfg(windows)]
-pub(crate) fn terminated() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::windows::{ctrl_c, ctrl_shutdown};
+impl Signals {
+    /// Catches them from now on.
+    pub(crate) fn catch() -> io::Result<Self> {
+        #[cfg(unix)]
+        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        #[cfg(windows)]
+        let (terminate, interrupt) = (ctrl_shutdown()?, ctrl_c()?);
+        Ok(Self { terminate, interrupt })
+    }
 
-    let (mut terminate, mut interrupt) = (ctrl_shutdown()?, ctrl_c()?);
-    Ok(async move {
+    /// Ends at Ctrl-C, or when the system or the container stops.
+    pub(crate) async fn any(&mut self) {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
         }
-    })
+    }
+
+    pub(crate) async fn ctrl_c(&mut self) {
+        self.interrupt.recv().await;
+    }
 }
