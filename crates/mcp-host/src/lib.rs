@@ -41,8 +41,10 @@ pub use health::Health;
 pub use host::Host;
 pub use mcp_core::discover;
 pub use middleware::{ConcurrencyLimit, RateLimit, Timeout};
-pub use services::{Dependencies, Dependency, Factory, Handle, Inject, Services, Takes};
-pub use telemetry::ClientTelemetry;
+#[doc(hidden)]
+pub use services::{Dependencies, Handle, Takes};
+pub use services::{Dependency, Factory, Inject, Services};
+pub use telemetry::{ClientTelemetry, record_http_session};
 
 /// Ignores poisoning: a handler's panic must not spread to other calls.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,6 +1,7 @@
 //! The protocol's HTTP headers, and how parts of a message are mirrored into them. Both roles use the same rules.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -49,6 +50,7 @@ pub fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
 }
 
 /// What [`NAME`] must say for `request`, if its method is one that needs it.
+#[doc(hidden)]
 pub fn name_of(request: &Request) -> Option<&str> {
     match request.method() {
         CallTool::NAME | GetPrompt::NAME => request.params.name(),
@@ -59,11 +61,13 @@ pub fn name_of(request: &Request) -> Option<&str> {
 }
 
 /// The header that mirrors `param`.
+#[doc(hidden)]
 pub fn param_name(param: &HeaderParam) -> HeaderName {
     format!("{PARAM_PREFIX}{}", param.name).try_into().expect("the schema's annotation was checked to be a token")
 }
 
 /// What that header must say, before encoding, for the JSON text `arguments`. `None` if no header is due.
+#[doc(hidden)]
 pub fn param_text(param: &HeaderParam, arguments: &str) -> Option<String> {
     match param.value_in(arguments)? {
         Value::String(text) => Some(text),
@@ -74,4 +78,15 @@ pub fn param_text(param: &HeaderParam, arguments: &str) -> Option<String> {
         }
         Value::Null | Value::Array(_) | Value::Object(_) => None,
     }
+}
+
+/// Whether `host`, which has no port, can only mean this machine.
+#[doc(hidden)]
+pub fn is_loopback(host: &str) -> bool {
+    let address = || host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
+    let is_name = || host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
+    let last_label = || host.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
+    host == "127.0.0.1"
+        || last_label().eq_ignore_ascii_case("localhost") && is_name()
+        || address().is_ok_and(|address| address.to_canonical().is_loopback())
 }

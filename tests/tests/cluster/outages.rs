@@ -115,13 +115,17 @@ async fn a_replica_that_was_cut_off_catches_up_or_says_that_it_could_not() {
 
 #[tokio::test]
 #[ignore = "needs Redis"]
-async fn a_change_that_a_full_redis_refused_is_made_up_for() {
+async fn a_full_redis_is_unready_and_a_change_that_it_refused_is_made_up_for() {
     let redis = RedisServer::start();
     let [a, b] = replicas(&redis.url());
-    let mut listener = listen(&a.url(), &["file:///a"]).await;
+    let (client, mut listener) = (Legacy::open(&a.url()).await, listen(&a.url(), &["file:///a"]).await);
     redis.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
     assert_unavailable(&touch(&b.url(), "file:///a").await);
+    assert!(!is_ready(&a).await);
+    assert!(client.call(&a.url(), "confirm", json!({"item": "a"})).await.message().await["id"].is_string());
+    assert_eq!(redis.query::<Vec<String>>(&["KEYS", "*:stream:*"]), [""; 0], "a call adds nothing to a full Redis");
     redis.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    assert!(is_ready(&a).await);
     assert_eq!(listener.update().await, "file:///a");
 }
 

@@ -88,11 +88,11 @@ struct Link {
 }
 
 impl SessionKeeper for Link {
-    fn update<'a>(&'a self, _: &'a Arc<str>, change: SessionChange) -> BoxFuture<'a, Result<(), BoxError>> {
+    fn update<'a>(&'a self, _: &'a Arc<str>, change: SessionChange) -> BoxFuture<'a, Result<bool, BoxError>> {
         if let Some(session) = &mut *lock(&self.session) {
             Arc::make_mut(session).apply(change);
         }
-        Box::pin(future::ready(Ok(())))
+        Box::pin(future::ready(Ok(true)))
     }
 }
 
@@ -131,7 +131,7 @@ impl Connection {
                 self.link.outlet.room().await;
                 match reader.read().await? {
                     Some(Received::Message(bytes)) => match (bytes.len(), Message::parse(bytes, limits)) {
-                        (length, Ok(message)) => self.accept(message, length),
+                        (length, Ok(message)) => self.accept(message, length, |caller| reader.introduce(caller)),
                         (_, Err(invalid)) => self.reject(invalid),
                     },
                     Some(Received::Oversized(id)) => self.reject(InvalidMessage::new(id, RpcError::too_large(limits))),
@@ -142,7 +142,7 @@ impl Connection {
         }
     }
 
-    fn accept(&mut self, message: Message, length: usize) {
+    fn accept(&mut self, message: Message, length: usize, introduce: impl FnOnce(Caller) -> Caller) {
         if self.changes.is_none() && follows_handshake(&message) {
             self.send_changes();
         }
@@ -153,18 +153,20 @@ impl Connection {
             }
             Message::Request(request) => (1, Some(&request.id)),
             Message::Batch(members) => (members.len().min(self.server.slot_count() as usize) as u32, None),
-            Message::Notification(_) | Message::Response(_) => return self.accept_one_way(message, length),
+            Message::Notification(_) | Message::Response(_) => {
+                return self.accept_one_way(message, length, introduce(self.current_caller()));
+            }
         };
         let admitted = self.admit(count, length).and_then(|slot| self.initialize(&message).map(|()| slot));
         match admitted {
-            Ok(slot) => self.spawn(self.server.dispatch(message, self.current_caller()), slot),
+            Ok(slot) => self.spawn(self.server.dispatch(message, introduce(self.current_caller())), slot),
             Err(error) => self.link.outlet.push(Frame::error(id, &error)),
         }
     }
 
     /// Answers and cancellations take effect as they are dispatched, so they get through at the limit.
-    fn accept_one_way(&self, message: Message, length: usize) {
-        let exchange = self.server.dispatch(message, self.current_caller());
+    fn accept_one_way(&self, message: Message, length: usize, caller: Caller) {
+        let exchange = self.server.dispatch(message, caller);
         if !exchange.is_empty() {
             match self.admit(1, length) {
                 Ok(slot) => self.spawn(exchange, slot),

@@ -5,13 +5,20 @@ use std::panic::AssertUnwindSafe;
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, TryFutureExt, future, stream};
 
-use super::change::{Happening, unreachable_replicas};
+use super::change::{Happening, Observation, unreachable_replicas};
 use super::scope::scoped;
 use super::{Caller, Context, Exchange, Next, Outgoing, Server, ToolError, era};
 use crate::json::{JsonObject, RawJson, excerpt};
 use crate::jsonrpc::{Frame, InvalidMessage, Message, Notification, Request, Response, RpcError};
 use crate::types::{CancelledParams, Method, NotificationMethod, method, notification};
 use crate::{BoxFuture, Revision, unguessable_id};
+
+const CLIENT_NOTIFICATIONS: [&str; 4] = [
+    notification::Cancelled::NAME,
+    notification::Initialized::NAME,
+    notification::Progress::NAME,
+    notification::RootsListChanged::NAME,
+];
 
 impl Server {
     /// Takes one message from a client. Poll the result, and send the client what it yields.
@@ -53,7 +60,9 @@ impl Server {
     }
 
     fn notification(&self, notification: &Notification, caller: &Caller) -> Exchange {
-        let mut work = Vec::new();
+        let (method, mut work) = (notification.method(), Vec::new());
+        let is_known = CLIENT_NOTIFICATIONS.contains(&method) || self.0.settings.notifications.contains_key(method);
+        let observation = self.observe(is_known.then_some(method), false, caller);
         // Without a session, the id alone could be any client's.
         if notification.method() == notification::Cancelled::NAME
             && caller.session_id.is_some()
@@ -68,7 +77,7 @@ impl Server {
             let shutdown_waits = self.track();
             work.extend(running.map(|running| running.map(|_| drop(shutdown_waits)).map(|()| None).boxed()));
         }
-        in_background(work)
+        in_background(work, observation)
     }
 
     /// Fails the ask that an unreadable message was meant to answer, so that its call does not wait on.
@@ -83,7 +92,8 @@ impl Server {
         let Some(id) = response.id else { return Exchange::ready(None) };
         let answer = response.result.and_then(|result| Ok(result.parse::<RawJson>()?));
         in_background(
-            self.route(Happening::Answer { sender: caller.sender(), id, answer }, caller).into_iter().collect(),
+            Vec::from_iter(self.route(Happening::Answer { sender: caller.sender(), id, answer }, caller)),
+            None,
         )
     }
 
@@ -142,11 +152,12 @@ async fn answer(ctx: Context) -> Outgoing {
     era::lower(&ctx, reply.map_err(ToolError::into_rpc_error))
 }
 
-fn in_background(work: Vec<BoxFuture<'static, Option<Outgoing>>>) -> Exchange {
+fn in_background(work: Vec<BoxFuture<'static, Option<Outgoing>>>, observation: Option<Observation>) -> Exchange {
+    let end = || observation.into_iter().for_each(|end| end(None));
     if work.is_empty() {
+        end();
         return Exchange::ready(None);
     }
-    Exchange::stream(
-        stream::once(future::join_all(work)).flat_map(|failures| stream::iter(failures.into_iter().flatten())),
-    )
+    let failures = future::join_all(work).inspect(|_| end());
+    Exchange::stream(stream::once(failures).flat_map(|failures| stream::iter(failures.into_iter().flatten())))
 }

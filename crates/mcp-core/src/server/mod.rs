@@ -52,7 +52,9 @@ use std::sync::{Arc, RwLock, Weak};
 pub use builder::{ServerBuilder, ServerExtension};
 pub use caller::Caller;
 pub use catalog::Changes;
-pub use change::{Backplane, Event, InProcess, Inbox, Listener, Note, SessionStream, Topics};
+pub use change::{
+    Backplane, Event, InProcess, Inbox, Listener, Note, Observation, Observed, Observer, SessionStream, Topics,
+};
 pub use context::Context;
 pub use exchange::{Exchange, Outgoing};
 pub use extensions::Extensions;

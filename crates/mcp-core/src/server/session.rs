@@ -64,7 +64,8 @@ pub enum SessionChange {
 #[doc(hidden)]
 pub trait SessionKeeper: Send + Sync + 'static {
     /// Applies `change` to the session `id`, without losing a concurrent change.
-    fn update<'a>(&'a self, id: &'a Arc<str>, change: SessionChange) -> BoxFuture<'a, Result<(), BoxError>>;
+    /// Returns false if the session would have more than `max_subscriptions`.
+    fn update<'a>(&'a self, id: &'a Arc<str>, change: SessionChange) -> BoxFuture<'a, Result<bool, BoxError>>;
 }
 
 impl Server {

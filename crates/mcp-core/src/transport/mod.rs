@@ -20,6 +20,7 @@ pub(crate) use outlet::Outlet;
 pub use stdio::{Stdio, stdio};
 
 use crate::jsonrpc::{Frame, RequestId};
+use crate::server::Caller;
 
 /// A connection to one peer.
 pub trait Transport: Send + 'static {
@@ -33,6 +34,11 @@ pub trait Transport: Send + 'static {
 pub trait MessageReader: Send + 'static {
     /// The next message, or `None` once the peer has closed. Dropping the future must lose nothing.
     fn read(&mut self) -> impl Future<Output = io::Result<Option<Received>>> + Send;
+
+    /// For a server whose messages each have their own credentials: adds those of the message that was just read.
+    fn introduce(&mut self, caller: Caller) -> Caller {
+        caller
+    }
 }
 
 /// The sending half of a [`Transport`].

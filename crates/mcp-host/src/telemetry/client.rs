@@ -38,7 +38,7 @@ impl ClientMiddleware for ClientTelemetry {
                 .name()
                 .filter(|_| is_call || request.method() == GetPrompt::NAME)
                 .map(|name| self.names.admit(name)),
-            id: &next.id(),
+            id: Some(&next.id()),
             revision: next.revision(),
             transport: next.transport(),
             session_id: next.session_id().as_deref(),

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Write;
+use std::sync::LazyLock;
 
 use mcp_core::Result;
 use serde::Deserialize;
@@ -9,6 +10,7 @@ use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 
+use super::lazy::Lazy;
 use crate::Config;
 
 /// A level, and levels for some targets: `warn,orders=debug`.
@@ -49,8 +51,11 @@ pub(crate) fn log_filter(config: &Config) -> Result<LogFilter> {
 }
 
 pub(crate) fn log_to_stderr(LogFilter(targets): &LogFilter) {
-    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(std::io::stderr);
-    let subscriber = tracing_subscriber::registry().with(lines).with(targets.clone());
+    let build = || {
+        let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(std::io::stderr);
+        tracing_subscriber::registry().with(lines)
+    };
+    let subscriber = Lazy { filter: targets.clone(), inner: LazyLock::new(build) };
     let _program_has_its_own = tracing::subscriber::set_global_default(subscriber);
 }
 

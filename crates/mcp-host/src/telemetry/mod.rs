@@ -4,20 +4,32 @@
 //! the program chose, or a bounded number of others.
 
 mod client;
+mod lazy;
 mod log;
 mod operation;
 #[cfg(feature = "opentelemetry")]
 mod propagation;
 mod server;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use client::ClientTelemetry;
 pub(crate) use log::{LogFilter, log_filter, log_to_stderr, warn};
-pub(crate) use server::ServerTelemetry;
+pub(crate) use server::{OBSERVER, ServerTelemetry};
 
 /// Stands for a label's value that would make the number of series unbounded.
 const OTHER: &str = "_OTHER";
+const SERVER_SESSION: &str = "mcp.server.session.duration";
+
+/// For `mcp-http`, when a stored session has ended.
+#[doc(hidden)]
+pub fn record_http_session(duration: Duration) {
+    record_session(SERVER_SESSION, "tcp", duration);
+}
+
+fn record_session(metric: &'static str, transport: &'static str, duration: Duration) {
+    metrics::histogram!(metric, "network.transport" => transport).record(duration);
+}
 
 /// Records how long a connection lasted when it is dropped.
 #[derive(Debug)]
@@ -29,7 +41,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn begin_on_server() -> Self {
-        Self { metric: "mcp.server.session.duration", transport: "pipe", started: Instant::now() }
+        Self { metric: SERVER_SESSION, transport: "pipe", started: Instant::now() }
     }
 
     fn begin_on_client(transport: &'static str) -> Self {
@@ -39,6 +51,6 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        metrics::histogram!(self.metric, "network.transport" => self.transport).record(self.started.elapsed());
+        record_session(self.metric, self.transport, self.started.elapsed());
     }
 }

@@ -1,4 +1,4 @@
-//! The span and the duration of one request, for either role.
+//! The span and the duration of one message, for either role.
 
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -25,7 +25,7 @@ pub(super) struct Facts<'a> {
     pub(super) method: &'a str,
     /// The tool, prompt or resource. That of a tool or a prompt is bounded, since it is a label.
     pub(super) target: Option<&'a str>,
-    pub(super) id: &'a RequestId,
+    pub(super) id: Option<&'a RequestId>,
     pub(super) revision: Revision,
     pub(super) transport: &'static str,
     pub(super) session_id: Option<&'a str>,
@@ -65,7 +65,7 @@ impl Operation {
             gen_ai.operation.name = operation,
             gen_ai.tool.name = tool,
             gen_ai.prompt.name = prompt,
-            jsonrpc.request.id = excerpt(&id.to_string()),
+            jsonrpc.request.id = id.map(|id| excerpt(&id.to_string()).to_string()),
             network.transport = transport,
             network.protocol.name = (transport == "tcp").then_some("http"),
             "error.type" = Empty,
@@ -113,7 +113,7 @@ impl Drop for Operation {
             Role::Server => "mcp.server.operation.duration",
         };
         let elapsed = self.started.elapsed();
-        tracing::debug!(target: "mcp", parent: &self.span, ?elapsed, "request ended");
+        tracing::debug!(target: "mcp", parent: &self.span, ?elapsed, "ended");
         metrics::histogram!(metric, std::mem::take(&mut self.labels)).record(elapsed);
     }
 }

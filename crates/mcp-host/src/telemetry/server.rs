@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use mcp_core::jsonrpc::RpcError;
-use mcp_core::server::{Context, Middleware, Next, Primitive, Reply};
+use mcp_core::server::{Context, Middleware, Next, Observation, Observed, Observer, Primitive, Reply};
 use metrics::IntoF64;
 use tracing::{Instrument, Level};
 
@@ -14,7 +14,7 @@ pub(crate) struct ServerTelemetry;
 
 impl Middleware for ServerTelemetry {
     fn applies(&self, _: &Context) -> bool {
-        tracing::span_enabled!(target: "mcp", Level::INFO) || has_recorder()
+        is_wanted()
     }
 
     async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
@@ -23,7 +23,7 @@ impl Middleware for ServerTelemetry {
             method: if ctx.has_known_method() { ctx.method() } else { OTHER },
             // For a resource this is the template, because what it matched are arguments.
             target: ctx.primitive().map(Primitive::key),
-            id: ctx.request_id(),
+            id: Some(ctx.request_id()),
             revision: ctx.revision(),
             transport: ctx.transport(),
             session_id: ctx.session_id(),
@@ -37,6 +37,20 @@ impl Middleware for ServerTelemetry {
         });
         reply
     }
+}
+
+/// For a client's notifications, and for asks, in which the server has the part of a client.
+pub(crate) const OBSERVER: Observer = Observer(|message| is_wanted().then(|| observe(message)));
+
+fn observe(Observed { method, is_ask, revision, transport, session_id }: Observed<'_>) -> Observation {
+    let (role, method) = (if is_ask { Role::Client } else { Role::Server }, method.unwrap_or(OTHER));
+    // An ask's id lets its holder answer it, and a client could make up error codes without end.
+    let operation = Operation::begin(Facts { role, method, target: None, id: None, revision, transport, session_id });
+    Box::new(|error| operation.end(error.map(|_| Failure::Kind("client_error"))))
+}
+
+fn is_wanted() -> bool {
+    tracing::span_enabled!(target: "mcp", Level::INFO) || has_recorder()
 }
 
 /// `metrics` cannot be asked this. Its stand-in for a missing recorder has no size, and never looks at a value.

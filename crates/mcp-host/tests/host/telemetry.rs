@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::io::{Read, Seek};
 use std::sync::Arc;
 
-use mcp_core::server::ToolError;
-use mcp_core::{Result, mcp_resource, mcp_tool};
+use mcp_core::server::{Context, ToolError};
+use mcp_core::{Result, Revision, mcp_resource, mcp_tool};
 use mcp_host::ClientTelemetry;
 use mcp_host::testing::TestClient;
 use metrics::{Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder, SharedString, Unit};
@@ -88,6 +88,30 @@ async fn both_roles_record_durations_under_the_standard_names() -> Result<()> {
             tokio::task::yield_now().await;
         }
     }
+    Ok(())
+}
+
+#[mcp_tool]
+async fn ask(ctx: Context) -> Result<String, ToolError> {
+    #[derive(serde::Deserialize, mcp_core::schemars::JsonSchema)]
+    #[schemars(crate = "mcp_core::schemars")]
+    struct Confirm {
+        ok: bool,
+    }
+    Ok(ctx.elicit::<Confirm>("sure", "Sure?").await?.ok.to_string())
+}
+
+#[tokio::test]
+async fn notifications_and_questions_to_a_legacy_client_are_recorded() -> Result<()> {
+    let _recording = metrics::set_default_local_recorder(&Series([0; 1]));
+    let client =
+        host().0.add(ask_tool()).test_client().revision(Revision::V2025_11_25).accept(json!({"ok": true})).await?;
+    assert_eq!(client.call("ask", ()).await?.text(), "true");
+    let _past_the_script = client.call("ask", ()).await;
+    let labels = |method| format!("mcp.method.name={method} mcp.protocol.version=2025-11-25 network.transport=pipe");
+    let asked = labels("elicitation/create");
+    assert_eq!(series_of("mcp.client.operation.duration"), [format!("error.type=client_error {asked}"), asked]);
+    assert!(series_of("mcp.server.operation.duration").contains(&labels("notifications/initialized")));
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use super::{Redis, RedisEventStore, RedisSessionStore};
 use crate::server::store::Stores;
 
 /// Servers of one name on one Redis are replicas of each other. They share the backplane, the sealing keys and, in
-/// `sessions` mode, sessions and resumable streams. Handlers can take the connection as an `Extension<Redis>`.
+/// `sessions` mode, sessions and resumable streams.
 impl ServerExtension for Redis {
     fn register(self, builder: ServerBuilder) -> ServerBuilder {
         let keys = self.keys(&builder.info().name);

@@ -33,9 +33,13 @@ use std::time::Duration;
 use address::Address;
 pub use error::RedisError;
 pub use events::RedisEventStore;
+#[doc(hidden)]
 pub use keys::Keys;
 use link::Link;
+// What is hidden here is for `mcp-tasks`, and would tie users to our version of the `redis` crate.
+#[doc(hidden)]
 pub use redis::{Cmd, FromRedisValue, ToRedisArgs, Value, cmd};
+#[doc(hidden)]
 pub use script::Script;
 pub use sessions::RedisSessionStore;
 
@@ -61,29 +65,33 @@ impl Redis {
         Ok(Self(Arc::new(Link::new(Arc::new(address)))))
     }
 
-    /// Checks that Redis answers.
+    /// Checks that Redis answers, and that it would take a write: one that is full, or cannot save, would not.
     pub async fn ping(&self) -> Result<(), RedisError> {
-        // A Cluster sends PING to every node, and one that is being replaced would fail it.
-        self.query(cmd("EXISTS").arg(self.keys("").key("ping", ""))).await
+        // A script with this first line is refused whenever a write would be. Its key keeps it to one node of a Cluster.
+        self.query(cmd("EVAL").arg("#!lua\nreturn 1").arg(1).arg(self.keys("").key("ping", ""))).await
     }
 
     /// Names the keys of the server `name`.
+    #[doc(hidden)]
     pub fn keys(&self, name: &str) -> Keys {
         Keys::new(&self.0.address.prefix, name)
     }
 
     /// Runs a command. A Cluster may run it twice, if a connection breaks before the reply.
+    #[doc(hidden)]
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, RedisError> {
         self.0.query(command, Duration::ZERO).await
     }
 
     /// Runs a command that blocks for up to `block`. It holds up this connection, so use a [dedicated](Self::dedicated)
     /// one.
+    #[doc(hidden)]
     pub async fn query_blocking<T: FromRedisValue>(&self, command: &Cmd, block: Duration) -> Result<T, RedisError> {
         self.0.query(command, block).await
     }
 
     /// Another connection to the same Redis.
+    #[doc(hidden)]
     pub fn dedicated(&self) -> Self {
         Self(Arc::new(Link::new(self.0.address.clone())))
     }

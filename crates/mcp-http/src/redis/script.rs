@@ -23,6 +23,7 @@ impl Script {
 impl Redis {
     /// Runs `script` atomically. Its `keys` must share a [slot](super::Keys::key). A Cluster may run it twice, if a
     /// connection breaks before the reply.
+    #[doc(hidden)]
     pub async fn eval<T: FromRedisValue>(
         &self,
         script: &Script,

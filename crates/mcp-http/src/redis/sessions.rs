@@ -1,6 +1,6 @@
 //! The session store.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,9 +13,7 @@ use super::lua::{SESSIONS, millis};
 use super::{Keys, Redis, RedisError};
 use crate::server::store::{SessionRecord, SessionStore, StoreResult};
 
-/// A session's fields: its first record, and then one for each thing that can change, so that changes never collide.
-const RECORD: &str = "record";
-const LEVEL: &str = "level";
+/// What the field of a subscription starts with.
 const SUBSCRIPTION: &str = "uri:";
 
 const SWEEP_BATCH: usize = 256;
@@ -60,7 +58,7 @@ impl SessionStore for RedisSessionStore {
     fn create<'a>(
         &'a self,
         id: &'a Arc<str>,
-        mut record: SessionRecord,
+        record: SessionRecord,
         idle: Duration,
         max_sessions: usize,
     ) -> BoxFuture<'a, StoreResult<bool>> {
@@ -69,35 +67,53 @@ impl SessionStore for RedisSessionStore {
             if !self.redis.eval::<bool>(&SESSIONS, &self.index, admit).await? {
                 return Ok(false);
             }
-            let uris = std::mem::take(&mut Arc::make_mut(&mut record.session).subscriptions);
-            let subscriptions: Vec<_> = uris.iter().map(|uri| (format!("{SUBSCRIPTION}{uri}"), "")).collect();
-            let create = ("create", millis(idle), RECORD, record.encode().to_vec(), subscriptions);
+            let create = ("create", millis(idle), record.encode().to_vec());
             self.redis.eval::<()>(&SESSIONS, self.key(id), create).await?;
             Ok(true)
         })
     }
 
     fn touch<'a>(&'a self, id: &'a str, idle: Duration) -> BoxFuture<'a, StoreResult<Option<SessionRecord>>> {
-        Box::pin(async move { decode(self.redis.eval(&SESSIONS, self.key(id), ("touch", millis(idle))).await?) })
-    }
-
-    fn update<'a>(&'a self, id: &'a str, change: SessionChange) -> BoxFuture<'a, StoreResult<()>> {
-        let arguments = match change {
-            SessionChange::LogLevel(level) => ("set", LEVEL.into(), level.to_string()),
-            SessionChange::Subscribe(uri) => ("set", format!("{SUBSCRIPTION}{uri}"), String::new()),
-            SessionChange::Unsubscribe(uri) => ("unset", format!("{SUBSCRIPTION}{uri}"), String::new()),
-        };
-        Box::pin(async move { Ok(self.redis.eval(&SESSIONS, self.key(id), arguments).await?) })
-    }
-
-    fn remove<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<Option<SessionRecord>>> {
         Box::pin(async move {
-            let record = decode(self.redis.eval(&SESSIONS, self.key(id), "remove").await?)?;
-            // One that has expired stays listed, so that its end is still reported.
-            if record.is_some() {
-                self.unlist(id).await?;
+            let (record, level): (Option<Vec<u8>>, Option<String>) =
+                self.redis.eval(&SESSIONS, self.key(id), ("touch", millis(idle))).await?;
+            let mut record = record.as_deref().map(SessionRecord::decode).transpose()?;
+            if let Some((record, level)) = record.as_mut().zip(level) {
+                Arc::make_mut(&mut record.session).log_level = Some(level.as_str().into());
             }
             Ok(record)
+        })
+    }
+
+    fn update<'a>(
+        &'a self,
+        id: &'a str,
+        change: SessionChange,
+        max_subscriptions: usize,
+    ) -> BoxFuture<'a, StoreResult<bool>> {
+        let arguments = match change {
+            SessionChange::LogLevel(level) => ("set_level", level.to_string()),
+            SessionChange::Subscribe(uri) => ("subscribe", format!("{SUBSCRIPTION}{uri}")),
+            SessionChange::Unsubscribe(uri) => ("unsubscribe", format!("{SUBSCRIPTION}{uri}")),
+        };
+        Box::pin(async move { Ok(self.redis.eval(&SESSIONS, self.key(id), (arguments, max_subscriptions)).await?) })
+    }
+
+    fn subscriptions<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<BTreeSet<String>>> {
+        Box::pin(async move {
+            let fields: Vec<String> = self.redis.eval(&SESSIONS, self.key(id), "fields").await?;
+            Ok(fields.iter().filter_map(|field| field.strip_prefix(SUBSCRIPTION)).map(Into::into).collect())
+        })
+    }
+
+    fn remove<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<bool>> {
+        Box::pin(async move {
+            let was_there = self.redis.eval(&SESSIONS, self.key(id), "remove").await?;
+            // One that has expired stays listed, so that its end is still reported.
+            if was_there {
+                self.unlist(id).await?;
+            }
+            Ok(was_there)
         })
     }
 
@@ -116,13 +132,4 @@ impl SessionStore for RedisSessionStore {
             }
         })
     }
-}
-
-fn decode(mut fields: HashMap<String, String>) -> StoreResult<Option<SessionRecord>> {
-    let Some(record) = fields.remove(RECORD) else { return Ok(None) };
-    let mut record = SessionRecord::decode(record.as_bytes())?;
-    let session = Arc::make_mut(&mut record.session);
-    session.log_level = fields.get(LEVEL).map(|level| level.as_str().into()).or(session.log_level.take());
-    session.subscriptions.extend(fields.keys().filter_map(|field| field.strip_prefix(SUBSCRIPTION)).map(Into::into));
-    Ok(Some(record))
 }

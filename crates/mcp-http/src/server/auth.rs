@@ -43,6 +43,7 @@ pub type Verdict = Result<Option<Principal>, Refusal>;
 
 /// A verdict, now or later.
 #[must_use]
+#[non_exhaustive]
 pub enum Authentication<'a> {
     /// It is known, which costs no allocation.
     Ready(Verdict),

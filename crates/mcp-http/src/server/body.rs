@@ -9,9 +9,6 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body::SizeHint;
 use mcp_core::jsonrpc::Frame;
 
-/// hyper reads a connection's next request into the header map of its last response.
-const USUAL_REQUEST_HEADERS: usize = 12;
-
 /// A message is sent from its own buffers, without boxing or copying.
 pub(super) enum Body {
     Whole([Bytes; 2]),
@@ -20,10 +17,12 @@ pub(super) enum Body {
     Lasting(axum::body::Body),
 }
 
-pub(super) fn json(frame: Frame) -> Response<Body> {
+/// It has only its own headers, in the allocation of `spare`.
+pub(super) fn json(frame: Frame, mut spare: HeaderMap) -> Response<Body> {
+    spare.clear();
+    spare.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
     let mut response = Response::new(Body::Whole(frame.into_parts()));
-    *response.headers_mut() = HeaderMap::with_capacity(USUAL_REQUEST_HEADERS);
-    response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    *response.headers_mut() = spare;
     response
 }
 

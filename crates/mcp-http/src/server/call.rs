@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::task::{self, Poll};
 
 use futures_util::{Stream, StreamExt};
+use http::HeaderMap;
+use http::request::Parts;
 use mcp_core::server::{Context, Exchange, Outgoing};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -40,6 +42,14 @@ impl Call {
 
     pub(super) fn context(&self) -> Option<&Context> {
         self.exchange.as_ref()?.context()
+    }
+
+    /// The map, if nothing else holds it. hyper reads the next request into the map of the last response, so one that
+    /// is given to the response serves its whole connection.
+    pub(super) fn into_request_headers(self) -> Option<HeaderMap> {
+        let request = self.context()?.extension::<Parts>()?;
+        drop(self);
+        Some(Arc::into_inner(request)?.headers)
     }
 
     /// Counts the call as running without a connection. Returns false if it may not.

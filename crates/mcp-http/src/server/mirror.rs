@@ -27,7 +27,7 @@ pub(super) fn check_arguments(ctx: &Context) -> Result<(), RpcError> {
         let is_number = || param.value_in(ctx.arguments()).is_some_and(|value| value.is_number());
         let agrees = |value: &http::HeaderValue| {
             let Some((text, expected)) = headers::decode(value).zip(expected.as_deref()) else { return false };
-            text == expected || without_zero_fraction(&text) == Some(expected) && is_number()
+            text == expected || is_same_integer(&text, expected) && is_number()
         };
         check(&request.headers, &headers::param_name(param), expected.as_deref(), ctx.revision().is_modern(), agrees)?;
     }
@@ -54,7 +54,7 @@ fn check(
     Err(RpcError::new(ErrorCode::HEADER_MISMATCH, message))
 }
 
-/// `42.0` is the integer 42.
-fn without_zero_fraction(number: &str) -> Option<&str> {
-    number.trim_end_matches('0').strip_suffix('.')
+/// `42.0` is the integer 42. Beyond the range that the protocol allows, a float would take neighbours for equal.
+fn is_same_integer(text: &str, integer: &str) -> bool {
+    integer.parse::<i64>().is_ok_and(|integer| integer.unsigned_abs() < 1 << 53 && text.parse() == Ok(integer as f64))
 }

@@ -1,6 +1,5 @@
 //! Keeps web pages from reaching a server that was not meant for them, by DNS rebinding or otherwise.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use http::header::{HOST, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -11,7 +10,7 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
 use super::{HttpOptions, Refusal, Site};
-use crate::headers::{PROTOCOL_VERSION, SESSION_ID};
+use crate::headers::{PROTOCOL_VERSION, SESSION_ID, is_loopback};
 
 const ANY: &str = "*";
 
@@ -94,13 +93,6 @@ fn text(value: &HeaderValue) -> &str {
 
 fn without_port(authority: &str) -> &str {
     authority.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':').unwrap_or(authority)
-}
-
-fn is_loopback(name: &str) -> bool {
-    let address = || name.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
-    name == "127.0.0.1"
-        || name.trim_end_matches('.').eq_ignore_ascii_case("localhost")
-        || address().is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 fn forbidden(header: &str, value: &str, remedy: &str) -> Refusal {

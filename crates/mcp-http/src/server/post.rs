@@ -5,14 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::request::Parts;
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderValue, StatusCode};
 use mcp_core::Revision;
 use mcp_core::json::RawJson;
-use mcp_core::jsonrpc::{ErrorCode, Frame, InvalidMessage, Message, Request, RpcError};
+use mcp_core::jsonrpc::{ErrorCode, InvalidMessage, Message, Request, RpcError};
 use mcp_core::server::{Caller, Context, Exchange, Outgoing};
 use mcp_core::types::{Method, method};
 
-use super::body::{self, Body};
+use super::body;
 use super::call::{Call, Holds};
 use super::media::Accept;
 use super::route::{Answer, Route, Visitor};
@@ -29,8 +29,9 @@ impl Route {
         let id = if let Message::Request(request) = &message { Some(request.id.clone()) } else { None };
         let answer = async {
             let accept = Accept::of(&visitor.request.headers)?;
+            let declared = visitor.modern_revision();
             let mut call = match message {
-                message if is_modern(&message, &visitor) => self.start_modern(message, visitor, accept)?,
+                message if is_modern(&message, declared) => self.start_modern(message, visitor, declared, accept)?,
                 Message::Request(request) if request.method() == method::Initialize::NAME => {
                     return Box::pin(self.initialize(request, visitor, accept)).await;
                 }
@@ -51,17 +52,24 @@ impl Route {
         Refusal::from(invalid.error).answering(invalid.id.filter(|_| invalid.expects_reply))
     }
 
-    fn start_modern(&self, mut message: Message, mut visitor: Visitor, accept: Accept) -> Result<Call, Refusal> {
+    fn start_modern(
+        &self,
+        mut message: Message,
+        mut visitor: Visitor,
+        declared: Option<Revision>,
+        accept: Accept,
+    ) -> Result<Call, Refusal> {
         match &mut message {
             Message::Response(_) => {
                 return Err(RpcError::invalid_request("Invalid request: this revision has nothing to answer").into());
             }
             Message::Request(request) if request.method() == method::SubscriptionsListen::NAME => {
-                release_buffer(request, &mut visitor.request)?;
+                release_buffer(request, Arc::make_mut(&mut visitor.request))?;
             }
             _ => {}
         }
-        let caller = Caller::default().with_declared_version(visitor.version());
+        let caller =
+            Caller::default().with_declared_version(declared.map(Revision::as_str).or_else(|| visitor.version()));
         self.dispatch(message, visitor, caller, accept, true).map(Call::modern)
     }
 
@@ -146,7 +154,8 @@ impl Route {
             Some(Outgoing::Response { frame, error }) => {
                 match error.and_then(|error| self.refusal(*error, call.context())) {
                     Some(refusal) => Err(refusal),
-                    None => Ok(self.whole(frame, accept)),
+                    None if accept.json => Ok(body::json(frame, call.into_request_headers().unwrap_or_default())),
+                    None => Ok(sse::response(stream::iter([sse::message(None, frame)]), keep_alive)),
                 }
             }
             Some(first) => {
@@ -168,19 +177,12 @@ impl Route {
         }
     }
 
-    fn whole(&self, frame: Frame, accept: Accept) -> Response<Body> {
-        if accept.json {
-            return body::json(frame);
-        }
-        sse::response(stream::iter([sse::message(None, frame)]), self.endpoint.options.limits.keep_alive)
-    }
-
     /// The errors that have a status of their own. The rest are answers like any other.
     fn refusal(&self, error: RpcError, ctx: Option<&Context>) -> Option<Refusal> {
         let Some(ctx) = ctx else { return Some(error.into()) };
         let is_modern = ctx.revision().is_modern();
         match error.code {
-            ErrorCode::INSUFFICIENT_SCOPE => Some(self.challenge(&error, ctx).with_error(error)),
+            ErrorCode::INSUFFICIENT_SCOPE => Some(self.challenge(error, ctx)),
             ErrorCode::BUSY | ErrorCode::HEADER_MISMATCH => Some(error.into()),
             ErrorCode::MISSING_CAPABILITY | ErrorCode::UNSUPPORTED_VERSION if is_modern => Some(error.into()),
             // To a legacy client, 404 means that its session is gone.
@@ -189,13 +191,14 @@ impl Route {
         }
     }
 
-    fn challenge(&self, error: &RpcError, ctx: &Context) -> Refusal {
+    pub(super) fn challenge(&self, error: RpcError, ctx: &Context) -> Refusal {
         let scopes = error.data.as_ref().and_then(|data| data["requiredScopes"].as_array());
         let scopes: Vec<_> = scopes.into_iter().flatten().filter_map(|scope| scope.as_str()).collect();
-        match self.endpoint.options.authenticator.as_ref().zip(ctx.extension::<Parts>()) {
+        let challenge = match self.endpoint.options.authenticator.as_ref().zip(ctx.extension::<Parts>()) {
             Some((auth, request)) => auth.insufficient_scope(&request, &self.site, ctx.principal(), &scopes),
             None => auth::insufficient_scope(&scopes),
-        }
+        };
+        challenge.with_error(error)
     }
 }
 
@@ -212,8 +215,8 @@ fn release_buffer(request: &mut Request, head: &mut Parts) -> Result<(), RpcErro
 }
 
 /// The header usually tells, which saves a look at `_meta`. The server checks that the two agree.
-fn is_modern(message: &Message, visitor: &Visitor) -> bool {
-    let is_declared = visitor.version().and_then(Revision::parse).is_some_and(Revision::is_modern);
+fn is_modern(message: &Message, declared: Option<Revision>) -> bool {
+    let is_declared = declared.is_some();
     match message {
         Message::Request(request) => {
             is_declared && request.method() != method::Initialize::NAME || request.params.is_modern()

@@ -74,7 +74,7 @@ impl Refusal {
 
     pub(super) fn into_response(self) -> Response<Body> {
         let Contents { status, headers, error, id } = *self.0;
-        let mut response = body::json(Frame::error(id.as_ref(), &error));
+        let mut response = body::json(Frame::error(id.as_ref(), &error), HeaderMap::new());
         *response.status_mut() = status;
         response.headers_mut().extend(headers);
         response

@@ -39,8 +39,9 @@ pub(super) enum Door {
 }
 
 /// A request that has been let in.
+#[derive(Clone)]
 pub(super) struct Visitor {
-    pub(super) request: Parts,
+    pub(super) request: Arc<Parts>,
     pub(super) principal: Option<Principal>,
     peer: Option<Arc<Peer>>,
 }
@@ -48,13 +49,21 @@ pub(super) struct Visitor {
 impl Visitor {
     /// Adds who and where the request is from to what the server is told.
     pub(super) fn introduce(self, caller: Caller) -> Caller {
-        let caller = caller.with_principal(self.principal).attach(self.request);
+        let caller = caller.with_principal(self.principal).attach_shared(self.request);
         self.peer.into_iter().fold(caller, Caller::attach_shared)
     }
 
-    /// What the version header says.
+    /// What the version header says. Of several that differ, a proxy may have believed any.
     pub(super) fn version(&self) -> Option<&str> {
-        Some(self.request.headers.get(PROTOCOL_VERSION)?.to_str().map_or("(not ASCII)", str::trim_ascii))
+        let mut values = self.request.headers.get_all(PROTOCOL_VERSION).into_iter();
+        let first = values.next()?;
+        let text = first.to_str().map_or("(not ASCII)", str::trim_ascii);
+        Some(if values.all(|other| other == first) { text } else { "(several)" })
+    }
+
+    /// The revision that the version header names, if that is a modern one.
+    pub(super) fn modern_revision(&self) -> Option<Revision> {
+        self.version().and_then(Revision::parse).filter(|revision| revision.is_modern())
     }
 }
 
@@ -117,6 +126,7 @@ impl Route {
         if let Some(credentials) = request.headers.get_mut(AUTHORIZATION) {
             credentials.set_sensitive(true);
         }
+        let request = Arc::new(request);
         let answer = match self.admit(&request, &mut body, door).await {
             Ok((principal, Some(message))) if door == Door::Endpoint => {
                 self.post(Visitor { request, principal, peer }, message).await
@@ -159,15 +169,14 @@ impl Route {
     }
 
     async fn other(&self, visitor: Visitor, door: Door, message: Option<Bytes>) -> Answer {
-        let is_modern = visitor.version().and_then(Revision::parse).is_some_and(Revision::is_modern);
-        let stored = self.endpoint.stored_sessions().filter(|_| !is_modern);
+        let stored = self.endpoint.stored_sessions().filter(|_| visitor.modern_revision().is_none());
         let allowed = match (door, &visitor.request.method, stored, message) {
             (Door::Endpoint, &Method::GET, Some(sessions), _) => return sessions.get(visitor).await,
             (Door::Endpoint, &Method::DELETE, Some(sessions), _) => return sessions.delete(visitor).await,
             (Door::LegacyStream, &Method::GET, ..) => {
                 return self.endpoint.sessions.connect(visitor, self.endpoint.awaiting_clients.subscribe()).await;
             }
-            (Door::LegacyMessage, .., Some(message)) => return self.endpoint.sessions.relay(visitor, message).await,
+            (Door::LegacyMessage, .., Some(message)) => return self.relay(visitor, message).await,
             (Door::Endpoint, _, Some(_), _) => "GET, POST, DELETE",
             (Door::Endpoint | Door::LegacyMessage, ..) => "POST",
             (Door::LegacyStream, ..) => "GET",

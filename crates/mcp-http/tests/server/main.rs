@@ -1,8 +1,10 @@
 //! The HTTP server, as a client sees it. Most tests call a router directly, on a paused clock.
 
 mod auth;
+mod limits;
 mod listener;
 mod modern;
+mod properties;
 mod resumption;
 mod screening;
 mod sessions;

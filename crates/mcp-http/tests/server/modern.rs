@@ -6,7 +6,7 @@ use crate::support::*;
 #[tokio::test]
 async fn a_reply_is_plain_json_with_no_session() {
     let reply = App::stateless().send(echo().header("mcp-session-id", "ignored")).await;
-    assert!(!reply.headers.contains_key("mcp-session-id"));
+    assert_eq!(Vec::from_iter(reply.headers.keys()), ["content-type", "content-length"]);
     assert_eq!(reply.text().await, "hi");
 }
 
@@ -56,9 +56,11 @@ async fn errors_have_their_statuses_and_the_id() {
 
 #[tokio::test]
 async fn a_second_routing_header_cannot_differ() {
-    let mut request = echo();
-    request.headers.append("mcp-name", "work".parse().unwrap());
-    App::stateless().send(request).await.refused(400, -32020, "work").await;
+    for (name, other, cause) in [("mcp-name", "work", "work"), ("mcp-protocol-version", LEGACY, "several")] {
+        let mut request = echo();
+        request.headers.append(name, other.parse().unwrap());
+        App::stateless().send(request).await.refused(400, -32020, cause).await;
+    }
 }
 
 #[tokio::test]
@@ -69,8 +71,11 @@ async fn mirrored_arguments_must_agree() {
         routed(json!({"region": null})),
         routed(json!({"region": "é "})).header("mcp-param-region", "=?base64?w6kg?=").header("mcp-param-other", "x"),
         routed(json!({"shard": 40})).header("mcp-param-shard", "40.0").header("mcp-name", "=?base64?cm91dGVk?="),
+        routed(json!({"shard": 40})).header("mcp-param-shard", "4e1"),
     ];
-    for (request, expected) in agreeing.into_iter().zip(["None None", "Some(\"é \") None", "None Some(40)"]) {
+    for (request, expected) in
+        agreeing.into_iter().zip(["None None", "Some(\"é \") None", "None Some(40)", "None Some(40)"])
+    {
         assert_eq!(app.send(request).await.text().await, expected);
     }
     for request in [

@@ -2,23 +2,39 @@ use std::convert::Infallible;
 
 use axum::Router;
 use axum::body::Body;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::Method;
 use mcp_http::server::{Endpoint, HttpOptions, MapMcp};
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
 #[tokio::test]
 async fn only_local_hosts_and_origins_pass_by_default() {
     let app = App::stateless();
-    for host in ["localhost", "LOCALHOST:3000", "localhost.:1", "127.0.0.1", "127.8.0.1:80", "[::1]", "[::1]:8080"] {
+    for host in [
+        "localhost",
+        "LOCALHOST:3000",
+        "localhost.:1",
+        "app.localhost:1",
+        "127.0.0.1",
+        "127.8.0.1:80",
+        "[::1]",
+        "[::1]:8080",
+    ] {
         let request = echo().header("host", host).header("origin", &format!("http://{host}"));
         let reply = app.send(request).await;
         assert!(reply.status == 200 && !reply.headers.contains_key("access-control-allow-origin"), "{host}");
     }
-    for host in ["mcp.example.com", "localhost.example.com", "127.0.0.1.example.com:80", "localhost:80@example.com"] {
+    for host in [
+        "mcp.example.com",
+        "localhost.example.com",
+        "127.0.0.1.example.com:80",
+        "localhost:80@example.com",
+        "example.com/.localhost",
+        "notlocalhost",
+    ] {
         let body = app.send(echo().header("host", host)).await.refused(403, -32600, host).await;
         assert!(body["error"]["message"].as_str().unwrap().contains("public_url"));
         let origin = format!("http://{host}");
@@ -135,6 +151,16 @@ async fn a_stalled_body_times_out() {
     let (stalled, start) = (Body::from_stream(chunks(&echo().body[..50]).chain(stream::pending())), Instant::now());
     let body = App::stateless().send_body(echo(), stalled).await.refused(408, -32600, "body_timeout").await;
     assert_eq!((&body["id"], start.elapsed()), (&json!(1), 30 * SECOND));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_body_is_waited_for_and_a_trickle_is_not() {
+    let padded_by = |length: usize| {
+        let padding = stream::iter(0..10).then(move |_| sleep(20 * SECOND).map(move |()| Ok(vec![b' '; length])));
+        Body::from_stream(chunks(&echo().body).chain(padding))
+    };
+    assert_eq!(App::stateless().send_body(echo(), padded_by(4096)).await.text().await, "hi");
+    App::stateless().send_body(echo(), padded_by(100)).await.refused(408, -32600, "body_timeout").await;
 }
 
 #[tokio::test]

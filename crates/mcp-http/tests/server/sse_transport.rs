@@ -1,4 +1,8 @@
+use std::sync::Arc;
+
 use http::Method;
+use mcp_core::server::{Backplane, Context, Event, InProcess, Inbox, NoArguments, SealingKey, ServerTool};
+use mcp_core::{BoxError, BoxFuture};
 use mcp_http::server::HttpOptions;
 use mcp_http::server::store::Stores;
 use serde_json::json;
@@ -54,4 +58,71 @@ async fn a_message_that_does_not_reach_the_streams_replica_is_not_accepted() {
     let path = format!("/mcp/{}", stream.event().await.unwrap().data.unwrap());
     let request = Request { path, ..initialize(LEGACY, json!({})) }.by(user("user-a"));
     cut_off.send(request).await.refused(504, -32603, "did not confirm").await;
+}
+
+/// Opens the stream on `app`, and gives the path to post to.
+async fn initialized(app: &App) -> (Reply, String) {
+    let mut stream = app.send(open_stream().by(user("user-a").with_scopes(["write"]))).await;
+    let path = format!("/mcp/{}", stream.event().await.unwrap().data.unwrap());
+    app.send(Request { path: path.clone(), ..initialize(LEGACY, json!({})) }.by(user("user-a"))).await;
+    stream.message().await.unwrap();
+    (stream, path)
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_post_has_its_own_scopes_and_a_missing_one_is_a_challenge() {
+    let tool = |name| {
+        ServerTool::new(name, async |_: NoArguments, ctx: Context| Ok(ctx.principal().unwrap().scopes().join(" ")))
+    };
+    let (backplane, stores) = (InProcess::default(), Stores::default());
+    let replicas = [(); 2].map(|()| {
+        let server = builder().add([tool("scopes"), tool("refund").scope("write"), tool("hidden").scope("write")]);
+        let server = server.filter(|_, primitive| primitive.name() != "hidden");
+        App::of(server.backplane(backplane.clone()).attach(stores.clone()), options().external_auth())
+    });
+    let (mut stream, path) = initialized(&replicas[0]).await;
+    let call = |tool, scope| {
+        let request = post(message("tools/call", call_params(tool, json!({}))));
+        Request { path: path.clone(), ..request }.by(user("user-a").with_scopes([scope]))
+    };
+    for replica in &replicas {
+        let reply = replica.send(call("refund", "read")).await;
+        assert_eq!(reply.headers["www-authenticate"], r#"Bearer error="insufficient_scope", scope="write""#);
+        assert_eq!(reply.refused(403, -31001, "write").await["id"], 1);
+        for (tool, scope) in [("scopes", "read"), ("refund", "write")] {
+            assert_eq!(replica.send(call(tool, scope)).await.status, 202);
+            assert_eq!(text_of(&stream.message().await.unwrap()), scope);
+        }
+        assert_eq!(replica.send(call("hidden", "read")).await.status, 202);
+        assert_eq!(stream.message().await.unwrap()["error"]["code"], -32602);
+    }
+}
+
+/// Sends everything twice, as a Redis Cluster may when a connection breaks.
+#[derive(Clone, Default)]
+struct Repeating(InProcess);
+
+impl Backplane for Repeating {
+    fn attach(&self, inbox: Inbox) {
+        self.0.attach(inbox);
+    }
+
+    fn publish(&self, event: Event) -> BoxFuture<'_, Result<(), BoxError>> {
+        Box::pin(async move { self.0.publish(event.clone()).await.and(self.0.publish(event).await) })
+    }
+
+    fn sealing_keys(&self) -> BoxFuture<'_, Result<Arc<[SealingKey]>, BoxError>> {
+        self.0.sealing_keys()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_is_relayed_twice_runs_once() {
+    let (backplane, stores) = (Repeating::default(), Stores::default());
+    let [a, b] = [(); 2].map(|()| App::of(builder().backplane(backplane.clone()).attach(stores.clone()), options()));
+    let (_stream, path) = initialized(&a).await;
+    let request = Request { path, ..post(message("tools/call", call_params("work", json!({})))) };
+    assert_eq!(b.send(request.by(user("user-a"))).await.status, 202);
+    sleep(SECOND).await;
+    assert_eq!(a.work().counts(), (1, 1));
 }

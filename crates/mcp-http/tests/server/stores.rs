@@ -92,11 +92,15 @@ impl SessionStore for Down {
         down()
     }
 
-    fn update<'a>(&'a self, _: &'a str, _: SessionChange) -> Outcome<'a, ()> {
+    fn update<'a>(&'a self, _: &'a str, _: SessionChange, _: usize) -> Outcome<'a, bool> {
         down()
     }
 
-    fn remove<'a>(&'a self, _: &'a str) -> Outcome<'a, Option<SessionRecord>> {
+    fn subscriptions<'a>(&'a self, _: &'a str) -> Outcome<'a, std::collections::BTreeSet<String>> {
+        down()
+    }
+
+    fn remove<'a>(&'a self, _: &'a str) -> Outcome<'a, bool> {
         down()
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use super::Observation;
 use crate::json::RawJson;
 use crate::jsonrpc::{RequestId, RpcError};
 use crate::server::Context;
@@ -23,7 +24,7 @@ pub(super) struct Calls {
     running: BTreeMap<CallKey, Context>,
     hasher: RandomState,
     next_serial: u64,
-    asks: HashMap<RequestId, (Sender, oneshot::Sender<Answer>)>,
+    asks: HashMap<RequestId, (Sender, Waiting)>,
 }
 
 impl Calls {
@@ -40,9 +41,19 @@ impl Calls {
         candidates.filter(|ctx| ctx.caller().session_id.as_ref() == Some(session)).cloned().collect()
     }
 
-    pub(super) fn take_ask(&mut self, sender: &Sender, id: &RequestId) -> Option<oneshot::Sender<Answer>> {
+    pub(super) fn take_ask(&mut self, sender: &Sender, id: &RequestId) -> Option<Waiting> {
         self.asks.get(id).filter(|(asked, _)| asked == sender)?;
         self.asks.remove(id).map(|(_, waiting)| waiting)
+    }
+}
+
+/// The way to an ask's call.
+pub(super) struct Waiting(oneshot::Sender<Answer>, Option<Observation>);
+
+impl Waiting {
+    pub(super) fn send(self, answer: Answer) {
+        self.1.into_iter().for_each(|end| end(answer.as_ref().err()));
+        let _gave_up = self.0.send(answer);
     }
 }
 
@@ -78,8 +89,9 @@ pub(in crate::server) struct PendingAsk<'a> {
 }
 
 impl<'a> PendingAsk<'a> {
-    pub(in crate::server) fn register(ctx: &'a Context) -> Self {
+    pub(in crate::server) fn register(ctx: &'a Context, method: &str) -> Self {
         let (id, (waiting, answer)) = (RequestId::from(unguessable_id()), oneshot::channel());
+        let waiting = Waiting(waiting, ctx.server().observe(Some(method), true, ctx.caller()));
         lock(&ctx.server().0.hub.calls).asks.insert(id.clone(), (ctx.caller().sender(), waiting));
         ctx.signal(|state| state.unanswered_asks += 1);
         Self { ctx, id, answer }
@@ -88,7 +100,7 @@ impl<'a> PendingAsk<'a> {
 
 impl Drop for PendingAsk<'_> {
     fn drop(&mut self) {
-        lock(&self.ctx.server().0.hub.calls).asks.remove(&self.id);
+        let _dropped_unlocked = lock(&self.ctx.server().0.hub.calls).asks.remove(&self.id);
         self.ctx.signal(|state| state.unanswered_asks -= 1);
     }
 }

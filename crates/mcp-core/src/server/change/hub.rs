@@ -31,7 +31,7 @@ impl Hub {
                 let Some(waiting) = lock(&self.calls).take_ask(&sender, &id) else {
                     return Some(Happening::Answer { sender, id, answer });
                 };
-                let _gave_up = waiting.send(answer);
+                waiting.send(answer);
             }
             Happening::Cancel { sender, request } => {
                 let found = lock(&self.calls).with_id(&sender, &request);

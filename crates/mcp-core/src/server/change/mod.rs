@@ -8,6 +8,7 @@ mod hub;
 mod listen;
 mod listener;
 mod note;
+mod observe;
 mod session_stream;
 
 pub use backplane::{Backplane, Event, InProcess, Inbox};
@@ -18,5 +19,6 @@ pub use listen::Topics;
 pub(super) use listen::listen;
 pub use listener::Listener;
 pub use note::Note;
+pub use observe::{Observation, Observed, Observer};
 pub use session_stream::SessionStream;
 pub(super) use session_stream::update_session;

@@ -84,14 +84,15 @@ impl Stream for SessionStream {
 /// Answers `logging/setLevel`, `resources/subscribe` and `resources/unsubscribe`.
 pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, RpcError> {
     let caller = ctx.caller();
-    let (Some(keeper), Some(id), Some(session)) = (&caller.keeper, &caller.session_id, &caller.session) else {
+    let (Some(keeper), Some(id), Some(_)) = (&caller.keeper, &caller.session_id, &caller.session) else {
         let message = format!("{} needs a stored session, and this server keeps none", ctx.method());
         return Err(RpcError::new(ErrorCode::METHOD_NOT_FOUND, message));
     };
-    let Some(change) = requested_change(ctx, id, session)? else { return Ok(Reply::empty()) };
+    let Some(change) = requested_change(ctx, id)? else { return Ok(Reply::empty()) };
     // A connection's stream lasts as long as its session, and is all the record that a subscription needs.
     if !caller.connected || matches!(change, SessionChange::LogLevel(_)) {
-        keeper.update(id, change.clone()).await.map_err(unreachable_replicas)?;
+        let had_room = keeper.update(id, change.clone()).await.map_err(unreachable_replicas)?;
+        within_subscription_limit(ctx, if had_room { 0 } else { usize::MAX })?;
     }
     let changed = Happening::SessionChanged { session: id.clone(), change };
     if caller.connected {
@@ -102,7 +103,7 @@ pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, Rp
     Ok(Reply::empty())
 }
 
-fn requested_change(ctx: &Context, id: &str, session: &Session) -> Result<Option<SessionChange>, RpcError> {
+fn requested_change(ctx: &Context, id: &str) -> Result<Option<SessionChange>, RpcError> {
     if ctx.method() == SetLevel::NAME {
         return match ctx.params().parse_short::<SetLevelParams>()?.level {
             LoggingLevel::Unknown(_) => Err(RpcError::invalid_params("Invalid params: level: not a log level")),
@@ -116,12 +117,10 @@ fn requested_change(ctx: &Context, id: &str, session: &Session) -> Result<Option
     if ctx.method() != Subscribe::NAME {
         return Ok(Some(SessionChange::Unsubscribe(uri)));
     }
-    let others = if ctx.caller().connected {
+    if ctx.caller().connected {
         let topics = lock(&ctx.server().0.hub.listeners).topics_besides(id, &Topic::Resource(uri.clone()));
-        topics.ok_or_else(|| RpcError::busy("Too many streams are open (max_listen_streams)"))? - LISTS.len()
-    } else {
-        session.subscriptions.len() - usize::from(session.subscriptions.contains(&uri))
-    };
-    within_subscription_limit(ctx, others + 1)?;
+        let topics = topics.ok_or_else(|| RpcError::busy("Too many streams are open (max_listen_streams)"))?;
+        within_subscription_limit(ctx, topics - LISTS.len() + 1)?;
+    }
     Ok(may_subscribe(ctx, &uri)?.then_some(SessionChange::Subscribe(uri)))
 }

@@ -111,8 +111,9 @@ async fn ask_on_stream(ctx: &Context, mut ask: Value) -> Result<Answer, RpcError
         ctx.server().backplane_ready().await?;
     }
     let checkboxes = era::Checkboxes::spread(&mut ask, ctx.revision());
-    let mut pending = PendingAsk::register(ctx);
-    let frame = Frame::request(&pending.id, ask["method"].as_str().unwrap_or_default(), &ask["params"]);
+    let method = ask["method"].as_str().unwrap_or_default();
+    let mut pending = PendingAsk::register(ctx, method);
+    let frame = Frame::request(&pending.id, method, &ask["params"]);
     ctx.send(Outgoing::Request(frame.map_err(RpcError::internal)?)).await;
     let mut withdrawal = Withdrawal { ctx, id: Some(pending.id.clone()) };
     let timeout = ctx.server().limits().answer_timeout;

@@ -24,6 +24,8 @@ local function use(act)
 end
 
 operations.open = use(function(_, header)
+  -- A full Redis refuses only a script's first write, and never a DEL.
+  redis.call('HSET', hash, 'format', FORMAT)
   redis.call('DEL', hash, log)
   redis.call('HSET', hash, 'format', FORMAT, 'header', header, 'newest', 0, 'written', now, 'finished', 0)
   redis.call('ZREMRANGEBYSCORE', names, '-inf', now - 1)

@@ -2,6 +2,8 @@
 
 mod settings;
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::response::IntoResponse;
 use axum::routing::get;
@@ -11,7 +13,7 @@ use mcp_core::{BoxFuture, Result};
 use mcp_host::{Health, Host, HostBuilder};
 
 use self::settings::HttpSettings;
-use super::{Endpoint, HttpOptions, Mountable};
+use super::{Endpoint, HttpOptions, Mountable, sessions};
 
 /// With the section `[http]` of its configuration laid over its [options](HostHttp::http). An
 /// [`HttpServer`](super::HttpServer) also serves its [health](MapHealth) at `/health`, and [runs](Host::run) it.
@@ -19,7 +21,8 @@ impl Mountable for Host {
     fn endpoint(&self) -> Result<Endpoint> {
         let mut options = self.server().extensions().get::<HttpOptions>().cloned().unwrap_or_default();
         self.config().section::<HttpSettings>("http")?.apply_to(&mut options);
-        let endpoint = Endpoint::new(self.server(), options)?;
+        let record = async |id: Arc<str>, _| sessions::age(&id).into_iter().for_each(mcp_host::record_http_session);
+        let endpoint = Endpoint::new(self.server(), options.on_session_end(record))?;
         endpoint.0.host.get_or_init(|| self.clone());
         Ok(endpoint)
     }

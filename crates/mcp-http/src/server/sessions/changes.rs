@@ -20,21 +20,21 @@ pub(super) fn is_event_id(id: &str) -> bool {
 }
 
 impl Sessions {
-    pub(super) async fn changes(
-        self: &Arc<Self>,
-        id: Arc<str>,
-        session: Arc<Session>,
-        resumed: bool,
-        reader: Option<&Principal>,
-    ) -> Answer {
+    pub(super) async fn changes(self: &Arc<Self>, id: Arc<str>, resumed: bool, reader: Option<&Principal>) -> Answer {
+        let session = self.with_subscriptions(&id).await?;
         let changes = self.server.session_stream(id.clone(), &session).await?;
         // A client often subscribes while its stream is still opening.
-        let record = self.touch(&id).await?.ok_or_else(Refusal::unknown_session)?;
-        changes.follow(record.session.subscriptions.difference(&session.subscriptions).cloned());
+        changes.follow(self.with_subscriptions(&id).await?.subscriptions.difference(&session.subscriptions).cloned());
         if resumed {
             changes.assume_missed();
         }
         Ok(sse::lasting(self.events(changes, &id, session.revision), reader, self.options.limits.keep_alive))
+    }
+
+    async fn with_subscriptions(&self, id: &str) -> Result<Session, Refusal> {
+        let mut session = Arc::unwrap_or_clone(self.touch(id).await?.ok_or_else(Refusal::unknown_session)?.session);
+        session.subscriptions = self.stores.sessions.subscriptions(id).await.map_err(Refusal::store_unavailable)?;
+        Ok(session)
     }
 
     fn events(
@@ -67,7 +67,10 @@ impl Sessions {
                     change = changes.next() => return Some((change?, (sessions, id, changes, gaps))),
                     _ = gaps.next() => {}
                 }
-                Box::pin(sessions.touch(&id)).await.ok()?.filter(|record| changes.is_in_step_with(&record.session))?;
+                Box::pin(sessions.with_subscriptions(&id))
+                    .await
+                    .ok()
+                    .filter(|session| changes.is_in_step_with(session))?;
             }
         }))
     }

@@ -8,6 +8,7 @@ mod upkeep;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, UNIX_EPOCH};
 
 use http::StatusCode;
 use http::request::Parts;
@@ -31,7 +32,8 @@ use crate::headers::{LAST_EVENT_ID, SESSION_ID};
 const MAX_CLIENT_INFO: usize = 256;
 /// The most that a client can have us store by saying hello.
 const MAX_HANDSHAKE: usize = 8 << 10;
-const ID_LENGTH: usize = 22;
+/// Of the random start of an id.
+const NONCE_LENGTH: usize = 22;
 
 /// A session that has just been stored.
 #[derive(Debug, Clone)]
@@ -80,8 +82,9 @@ impl Sessions {
         Arc::new(Self { server, options, stores, private, resumable, in_use, upkeep, connections })
     }
 
+    /// It ends with the time, so that whichever replica sees the session expire knows its [`age`].
     pub(super) fn new_id() -> Arc<str> {
-        unguessable_id().into()
+        format!("{}{:x}", unguessable_id(), UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()).into()
     }
 
     pub(super) async fn start(
@@ -123,11 +126,11 @@ impl Sessions {
     pub(super) async fn get(self: &Arc<Self>, visitor: Visitor) -> Answer {
         Accept::require_events(&visitor.request.headers)?;
         legacy_revision(&self.server, &visitor)?;
-        let (id, record) = self.find(id_in(&visitor.request), visitor.principal.as_ref()).await?;
+        let (id, _) = self.find(id_in(&visitor.request), visitor.principal.as_ref()).await?;
         let last = visitor.request.headers.get(LAST_EVENT_ID).filter(|last| !last.is_empty());
         match last.map(|last| last.to_str().unwrap_or_default()) {
             Some(last) if !changes::is_event_id(last) => self.replay(id, last, visitor.principal.as_ref()).await,
-            resumed => self.changes(id, record.session, resumed.is_some(), visitor.principal.as_ref()).await,
+            resumed => self.changes(id, resumed.is_some(), visitor.principal.as_ref()).await,
         }
     }
 
@@ -144,7 +147,7 @@ impl Sessions {
     }
 
     async fn close(self: Arc<Self>, id: Arc<str>) -> Result<(), Refusal> {
-        if self.stores.sessions.remove(&id).await.map_err(Refusal::store_unavailable)?.is_some() {
+        if self.stores.sessions.remove(&id).await.map_err(Refusal::store_unavailable)? {
             self.ended(id, SessionEnd::Closed).await;
         }
         Ok(())
@@ -161,8 +164,8 @@ impl Sessions {
 }
 
 impl SessionKeeper for Sessions {
-    fn update<'a>(&'a self, id: &'a Arc<str>, change: SessionChange) -> BoxFuture<'a, Result<(), BoxError>> {
-        self.stores.sessions.update(id, change)
+    fn update<'a>(&'a self, id: &'a Arc<str>, change: SessionChange) -> BoxFuture<'a, Result<bool, BoxError>> {
+        self.stores.sessions.update(id, change, self.server.limits().max_subscriptions)
     }
 }
 
@@ -184,13 +187,20 @@ pub(super) fn legacy_revision(server: &Server, visitor: &Visitor) -> Result<Revi
     revision.ok_or_else(|| RpcError::unsupported_version(name, server.revisions()))
 }
 
+#[cfg_attr(not(feature = "host"), expect(dead_code, reason = "only a host has metrics"))]
+pub(super) fn age(id: &str) -> Option<Duration> {
+    let start = u64::from_str_radix(id.get(NONCE_LENGTH..)?, 16).ok()?;
+    (UNIX_EPOCH + Duration::from_millis(start)).elapsed().ok()
+}
+
 pub(super) fn is_resumable(ctx: &Context) -> bool {
     ctx.extension::<Resumable>().is_some()
 }
 
 /// Nothing else that a client sends becomes part of a store's key.
 fn is_our_id(id: &str) -> bool {
-    id.len() == ID_LENGTH && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
+    (NONCE_LENGTH..2 * NONCE_LENGTH).contains(&id.len())
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
 }
 
 fn compact(session: &Session) -> Result<Session, RpcError> {

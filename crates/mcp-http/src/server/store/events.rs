@@ -91,6 +91,7 @@ pub struct Page {
 
 /// Whether a stream may grow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum StreamState {
     /// Its writer holds the lease.
     Live,

@@ -1,6 +1,6 @@
 //! The default session store.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ pub struct MemorySessionStore(Arc<Mutex<HashMap<Arc<str>, Entry>>>);
 #[derive(Debug)]
 struct Entry {
     record: SessionRecord,
+    subscriptions: BTreeSet<String>,
     used: Instant,
     idle: Duration,
 }
@@ -26,6 +27,18 @@ struct Entry {
 impl Entry {
     fn is_expired(&self, now: Instant) -> bool {
         now - self.used >= self.idle
+    }
+
+    fn apply(&mut self, change: SessionChange, max_subscriptions: usize) -> bool {
+        match change {
+            SessionChange::Subscribe(uri) if self.subscriptions.len() < max_subscriptions => {
+                _ = self.subscriptions.insert(uri)
+            }
+            SessionChange::Subscribe(uri) => return self.subscriptions.contains(&uri),
+            SessionChange::Unsubscribe(uri) => _ = self.subscriptions.remove(&uri),
+            SessionChange::LogLevel(level) => Arc::make_mut(&mut self.record.session).log_level = Some(level),
+        }
+        true
     }
 }
 
@@ -46,7 +59,7 @@ impl SessionStore for MemorySessionStore {
         let mut sessions = lock(&self.0);
         let has_room = sessions.len() < max_sessions;
         if has_room {
-            sessions.insert(id.clone(), Entry { record, used: Instant::now(), idle });
+            sessions.insert(id.clone(), Entry { record, subscriptions: BTreeSet::new(), used: Instant::now(), idle });
         }
         future::ok(has_room).boxed()
     }
@@ -60,15 +73,21 @@ impl SessionStore for MemorySessionStore {
         future::ok(record).boxed()
     }
 
-    fn update<'a>(&'a self, id: &'a str, change: SessionChange) -> BoxFuture<'a, StoreResult<()>> {
-        if let Some(entry) = lock(&self.0).get_mut(id) {
-            Arc::make_mut(&mut entry.record.session).apply(change);
-        }
-        future::ok(()).boxed()
+    fn update<'a>(
+        &'a self,
+        id: &'a str,
+        change: SessionChange,
+        max_subscriptions: usize,
+    ) -> BoxFuture<'a, StoreResult<bool>> {
+        future::ok(lock(&self.0).get_mut(id).is_none_or(|entry| entry.apply(change, max_subscriptions))).boxed()
     }
 
-    fn remove<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<Option<SessionRecord>>> {
-        future::ok(lock(&self.0).remove(id).map(|entry| entry.record)).boxed()
+    fn subscriptions<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<BTreeSet<String>>> {
+        future::ok(lock(&self.0).get(id).map(|entry| entry.subscriptions.clone()).unwrap_or_default()).boxed()
+    }
+
+    fn remove<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<bool>> {
+        future::ok(lock(&self.0).remove(id).is_some()).boxed()
     }
 
     fn take_expired(&self) -> BoxFuture<'_, StoreResult<Vec<Arc<str>>>> {

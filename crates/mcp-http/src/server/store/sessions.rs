@@ -1,5 +1,6 @@
 //! What a store of legacy sessions does.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use super::{StoreResult, decode_versioned};
 const FORMAT: u32 = 1;
 
 /// Keeps legacy sessions until they are removed or have been idle too long.
+///
+/// Every request reads its session's record, so subscriptions, which may be thousands, are kept beside it and not in it.
 pub trait SessionStore: Send + Sync + 'static {
     /// Stores a new session that expires after `idle`. Returns false if there are `max_sessions` already.
     /// Expired sessions may count until they have been [taken](Self::take_expired).
@@ -28,10 +31,19 @@ pub trait SessionStore: Send + Sync + 'static {
     fn touch<'a>(&'a self, id: &'a str, idle: Duration) -> BoxFuture<'a, StoreResult<Option<SessionRecord>>>;
 
     /// Applies `change` without losing a concurrent one. A session that is gone stays gone.
-    fn update<'a>(&'a self, id: &'a str, change: SessionChange) -> BoxFuture<'a, StoreResult<()>>;
+    /// Returns false, and changes nothing, if the session would have more than `max_subscriptions`.
+    fn update<'a>(
+        &'a self,
+        id: &'a str,
+        change: SessionChange,
+        max_subscriptions: usize,
+    ) -> BoxFuture<'a, StoreResult<bool>>;
 
-    /// Removes a session. Of concurrent callers, one gets it.
-    fn remove<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<Option<SessionRecord>>>;
+    /// The URIs that a session has subscribed to.
+    fn subscriptions<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<BTreeSet<String>>>;
+
+    /// Removes a session, and returns whether it was there. Of concurrent callers, one is told so.
+    fn remove<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<bool>>;
 
     /// Removes some or all of the expired sessions. Each id goes to one caller.
     fn take_expired(&self) -> BoxFuture<'_, StoreResult<Vec<Arc<str>>>>;

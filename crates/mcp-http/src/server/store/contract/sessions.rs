@@ -37,9 +37,8 @@ async fn sessions_are_shared_and_removed_once(a: &impl SessionStore, b: &impl Se
     assert_eq!(b.touch(&id, LONG).await.unwrap(), Some(record()), "another replica reads the record unchanged");
     assert_eq!(b.touch("unknown", LONG).await.unwrap(), None, "an unknown id finds nothing");
     let (first, second) = tokio::join!(a.remove(&id), b.remove(&id));
-    let removed: Vec<_> = [first, second].into_iter().flat_map(Result::unwrap).collect();
-    assert_eq!(removed, [record()], "one of two concurrent removals gets the record");
-    a.update(&id, SessionChange::Subscribe("file:///a".into())).await.unwrap();
+    assert!(first.unwrap() != second.unwrap(), "one of two concurrent removals finds the session");
+    a.update(&id, SessionChange::Subscribe("file:///a".into()), 100).await.unwrap();
     assert_eq!(b.touch(&id, LONG).await.unwrap(), None, "an update does not revive a removed session");
 }
 
@@ -51,12 +50,20 @@ async fn concurrent_changes_all_count<S: SessionStore>(a: &S, b: &S) {
     let second: Vec<_> = unsubscriptions.into_iter().chain([SessionChange::LogLevel(LoggingLevel::Error)]).collect();
     for changes in [first, second] {
         let updates = changes.iter().zip([a, b].into_iter().cycle());
-        let outcomes = join_all(updates.map(|(change, store)| store.update(&id, change.clone()))).await;
-        outcomes.into_iter().for_each(Result::unwrap);
+        let outcomes = join_all(updates.map(|(change, store)| store.update(&id, change.clone(), 100))).await;
+        assert!(outcomes.into_iter().all(Result::unwrap), "a session below its cap takes changes");
         changes.into_iter().for_each(|change| expected.apply(change));
         let stored = b.touch(&id, LONG).await.unwrap().expect("a changed session is still there");
-        assert_eq!(*stored.session, expected, "no concurrent change is lost");
+        let mut stored = Arc::unwrap_or_clone(stored.session);
+        assert!(stored.subscriptions.is_empty(), "subscriptions are not part of the record");
+        stored.subscriptions = b.subscriptions(&id).await.unwrap();
+        assert_eq!(stored, expected, "no concurrent change is lost");
     }
+    let subscribe = |uri: &str| SessionChange::Subscribe(uri.into());
+    let (first, second) = tokio::join!(a.update(&id, subscribe("a"), 50), b.update(&id, subscribe("b"), 50));
+    assert!(first.unwrap() != second.unwrap(), "one of two concurrent subscriptions gets the last place");
+    assert!(a.update(&id, subscribe("file:///{é} 0"), 50).await.unwrap(), "subscribing again needs no place");
+    assert_eq!(b.subscriptions(&id).await.unwrap().len(), 50, "a refused subscription is not stored");
     a.remove(&id).await.unwrap();
 }
 
@@ -67,7 +74,7 @@ async fn the_cap_holds(a: &impl SessionStore, b: &impl SessionStore) {
     b.remove(&first).await.unwrap();
     assert!(a.create(&third, record(), LONG, 2).await.unwrap(), "a removal makes room");
     for id in [second, third] {
-        assert!(a.remove(&id).await.unwrap().is_some(), "the cap evicts nothing");
+        assert!(a.remove(&id).await.unwrap(), "the cap evicts nothing");
     }
 }
 

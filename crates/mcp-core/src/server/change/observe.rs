@@ -1,0 +1,42 @@
+//! Lets a host's telemetry see the messages that pass no middleware: a client's notifications, and asks.
+
+use crate::Revision;
+use crate::jsonrpc::RpcError;
+use crate::server::{Caller, Server};
+
+/// Attach one to a server. It is called as each such message begins.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Observer(pub fn(Observed<'_>) -> Option<Observation>);
+
+/// Called at the end, with the client's error if it answered with one. For an ask that is given up, it is dropped.
+#[doc(hidden)]
+pub type Observation = Box<dyn FnOnce(Option<&RpcError>) + Send>;
+
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Observed<'a> {
+    /// `None` if the client made it up.
+    pub method: Option<&'a str>,
+    pub is_ask: bool,
+    pub revision: Revision,
+    pub transport: &'static str,
+    pub session_id: Option<&'a str>,
+}
+
+impl Server {
+    pub(in crate::server) fn observe(
+        &self,
+        method: Option<&str>,
+        is_ask: bool,
+        caller: &Caller,
+    ) -> Option<Observation> {
+        self.extensions().get::<Observer>()?.0(Observed {
+            method,
+            is_ask,
+            revision: caller.session.as_ref().map_or(Revision::LATEST, |session| session.revision),
+            transport: if caller.connected { "pipe" } else { "tcp" },
+            session_id: caller.session_id.as_deref().filter(|_| !caller.connected),
+        })
+    }
+}
