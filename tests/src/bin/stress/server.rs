@@ -1,0 +1,110 @@
+//! The server.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use mcp::prelude::*;
+use mcp::server::Kind;
+use mcp::tasks::store::MemoryStore;
+use mcp_tests::Usage;
+
+#[derive(serde::Deserialize, JsonSchema)]
+struct Confirm {
+    ok: bool,
+}
+
+/// Each call that never ends holds a clone of this.
+static ENDLESS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+
+/// Gives its text back.
+#[mcp_tool]
+async fn echo(text: String) -> String {
+    text
+}
+
+/// Gives a text of this length.
+#[mcp_tool]
+async fn fill(length: usize) -> String {
+    "x".repeat(length)
+}
+
+/// Reports progress this often.
+#[mcp_tool]
+async fn count(steps: u32, ctx: Context) -> &'static str {
+    for step in 1..=steps {
+        ctx.progress(step.into(), None).await;
+    }
+    "counted"
+}
+
+/// Reports progress as fast as it is read, for ever.
+#[mcp_tool]
+async fn chatter(ctx: Context) {
+    let _counted = ENDLESS.clone();
+    for step in 1..u32::MAX {
+        ctx.progress_with(step.into(), None, "x".repeat(64 << 10)).await;
+    }
+}
+
+/// Reports that it has begun, and never ends.
+#[mcp_tool]
+async fn hang(ctx: Context) {
+    let _counted = ENDLESS.clone();
+    ctx.progress(1.0, None).await;
+    std::future::pending().await
+}
+
+/// Asks the user to confirm an item.
+#[mcp_tool]
+async fn confirm(item: String, ctx: Context) -> Result<String, ToolError> {
+    Ok(format!("{item}:{}", ctx.elicit::<Confirm>("confirm", &item).await?.ok))
+}
+
+/// Announces that a resource has changed.
+#[mcp_tool]
+async fn touch(uri: String, ctx: Context) -> Result<(), ToolError> {
+    Ok(ctx.server().resource_updated(uri).await?)
+}
+
+/// Takes one step, which lasts this long.
+#[mcp_tool(task, resumable)]
+async fn job(seconds: u64, ctx: Context) -> Result<&'static str, ToolError> {
+    let rest = async {
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        Ok(())
+    };
+    ctx.step("rest", rest).await.map(|()| "done")
+}
+
+/// Panics.
+#[mcp_tool]
+async fn crash() {
+    // Unlike `panic!`, this writes nothing.
+    std::panic::resume_unwind(Box::new("on purpose"));
+}
+
+/// Says what this process holds.
+#[mcp_tool]
+async fn usage() -> Result<String, ToolError> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
+    Ok(serde_json::to_string(&Usage {
+        descriptors: fs::read_dir("/proc/self/fd")?.count(),
+        tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
+        endless_calls: Arc::strong_count(&ENDLESS) - 1,
+        resident_kib: resident.ok_or("the kernel does not say what is resident")?.parse()?,
+    })?)
+}
+
+/// The stack of each thread counts towards the memory cap, so their number must not depend on the machine.
+#[tokio::main(worker_threads = 2)]
+pub(crate) async fn serve(address: SocketAddr) -> mcp::Result<()> {
+    let host = Host::builder("stress", "1.0.0")
+        .add(discover!())
+        .server(|server| server.offer(Kind::Resource))
+        .http(HttpOptions::default().sessions(true))
+        .plugin(Tasks::new(MemoryStore::new()).limits(|limits| limits.retention = Duration::from_secs(10)));
+    host.build().await?.serve_http(address).await
+}

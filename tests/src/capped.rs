@@ -1,0 +1,91 @@
+//! The server of the program `stress` under a memory cap, and what it holds. It needs Linux.
+
+use std::ffi::OsStr;
+use std::net::SocketAddr;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::raw::{Connection, Request, Session, text};
+use crate::{PATIENCE, Program, free_address};
+
+/// `RLIMIT_DATA`, which counts memory that is reserved as well as what is used.
+const CAP_KIB: usize = 512 << 10;
+
+/// What a server process holds.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Usage {
+    /// Open files and sockets.
+    pub descriptors: usize,
+    /// Tokio's tasks.
+    pub tasks: usize,
+    /// Handlers that would never end by themselves.
+    pub endless_calls: usize,
+    /// Resident memory that no file backs.
+    pub resident_kib: usize,
+}
+
+impl Usage {
+    fn counts(&self) -> [usize; 3] {
+        [self.descriptors, self.tasks, self.endless_calls]
+    }
+}
+
+/// The process, which ends when this is dropped.
+pub struct CappedServer {
+    _program: Program,
+    address: SocketAddr,
+    /// What it held when it had served its first clients, and they had left.
+    pub at_rest: Usage,
+}
+
+impl CappedServer {
+    /// Starts `executable serve`, with `variables` as its configuration.
+    pub fn start(executable: impl AsRef<OsStr>, variables: &[(&str, &str)]) -> Self {
+        let (mut command, address) = (Command::new("sh"), free_address());
+        command.arg("-c").arg(format!(r#"ulimit -d {CAP_KIB} && exec "$0" serve {address}"#)).arg(executable);
+        let _program = Program::listening(command.envs(variables.iter().copied()), address);
+        let mut server = Self { _program, address, at_rest: Usage::default() };
+        // The first session starts a task that stays. The connection that found the server listening may linger.
+        let mut connection = server.connect();
+        Session::open(&mut connection);
+        server.at_rest = usage_over(&mut connection);
+        server
+    }
+
+    /// A new connection.
+    pub fn connect(&self) -> Connection {
+        Connection::open(self.address)
+    }
+
+    /// Asks on a new connection, which also shows that the server takes other callers.
+    pub fn usage(&self) -> Usage {
+        usage_over(&mut self.connect())
+    }
+
+    /// Waits until its usage satisfies `condition`.
+    pub fn until(&self, what: &str, condition: impl Fn(&Usage) -> bool) -> Usage {
+        let start = Instant::now();
+        loop {
+            let usage = self.usage();
+            if condition(&usage) {
+                return usage;
+            }
+            assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}: {usage:?}, from {:?}", self.at_rest);
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// Waits until it has let go of every descriptor, task and call.
+    pub fn settles(&self) -> Usage {
+        let is_at_rest =
+            |usage: &Usage| usage.counts().iter().zip(self.at_rest.counts()).all(|(&now, then)| now <= then);
+        self.until("the server is at rest", is_at_rest)
+    }
+}
+
+fn usage_over(connection: &mut Connection) -> Usage {
+    serde_json::from_str(text(&connection.ask(&Request::call("usage", json!({}))))).unwrap()
+}
