@@ -44,7 +44,7 @@ pub(crate) fn of_upstream(upstream: &ServerCapabilities) -> ServerCapabilities {
 fn remove_tasks(extensions: &mut Option<JsonObject>, extra: &mut JsonObject) {
     extra.remove("tasks");
     extensions.take_if(|extensions| {
-        extensions.remove(mcp_tasks::EXTENSION);
+        extensions.remove(mcp_tasks::EXTENSION_ID);
         extensions.is_empty()
     });
 }

@@ -11,5 +11,5 @@ mod protocol;
 mod server;
 
 pub use client::{FollowTasks, Started, TaskClient, TaskHandle};
-pub use protocol::{EXTENSION, Task, TaskStatus, TaskSupport};
+pub use protocol::{EXTENSION_ID, Task, TaskStatus, TaskSupport};
 pub use server::{TaskLimits, TaskTool, Tasks};

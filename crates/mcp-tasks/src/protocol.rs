@@ -8,7 +8,7 @@ use mcp_core::types::{InputRequests, NotificationMethod};
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// The extension's key in capabilities.
-pub const EXTENSION: &str = "io.modelcontextprotocol/tasks";
+pub const EXTENSION_ID: &str = "io.modelcontextprotocol/tasks";
 
 pub(crate) const GET: &str = "tasks/get";
 pub(crate) const UPDATE: &str = "tasks/update";

@@ -9,12 +9,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use mcp::prelude::*;
-use mcp::tasks::store::{RedisStore, SqliteStore, TaskStore};
+use mcp::tasks::store::{Phase, RedisStore, SqliteStore, TaskStore};
 use mcp::tasks::{Started, Task, TaskStatus};
 use mcp_tests::redis::RedisServer;
 use mcp_tests::{HttpProgram, PATIENCE, Program};
 use rustix::process::Signal;
-use serde_json::Value;
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
@@ -263,12 +262,11 @@ impl Deployment {
 
     async fn sight(&self, job: &Job) -> Sighting {
         let record = self.store.get(&job.id).await.unwrap().expect("an acknowledged task is in the store");
-        let state = &serde_json::from_str::<Value>(&record.state).unwrap()["value"];
-        let steps = state["journal"]["steps"].as_object().into_iter().flat_map(|steps| steps.keys());
-        let has_ended = state["stage"] != json!(TaskStatus::Working);
+        let steps = self.store.steps(&job.id).await.unwrap().into_keys();
+        let has_ended = matches!(record.phase, Phase::Ended { .. });
         Sighting {
             job: job.clone(),
-            // A task that has ended keeps no journal, and none of its steps may run.
+            // A task that has ended keeps no steps, and none of them may run.
             recorded: if has_ended { (0..99).collect() } else { steps.map(|key| key.parse().unwrap()).collect() },
             logged: lines(&job.log).len(),
             ending: has_ended.then_some((record.epoch, record.state)),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp::prelude::*;
-use mcp::tasks::store::{Phase, Record, RedisStore, TaskStore, contract};
+use mcp::tasks::store::{Admission, Phase, Record, RedisStore, Room, TaskStore, contract};
 use mcp_tests::redis::{RedisCluster, RedisSentinel, RedisServer};
 
 fn store(url: &str) -> RedisStore {
@@ -52,11 +52,17 @@ async fn format_1_opens_whole_and_a_newer_one_is_refused() {
     let store = store(&redis.url());
     let listed = store.list("user-a", "", 9).await.unwrap();
     let found: Vec<_> = listed.iter().map(|task| (&*task.id, task.epoch, task.phase, &*task.state)).collect();
-    let resting = Phase::Resting { until: 5000 };
-    assert_eq!(
-        found,
-        [("a", 1, Phase::Running, "state-a"), ("b", 0, Phase::Queued, "state-b"), ("c", 2, resting, "state-c")]
-    );
+    let expected = [
+        ("a", 1, Phase::Running, "state-a"),
+        ("b", 0, Phase::Queued, "state-b"),
+        ("c", 2, Phase::Waiting { until: 5000 }, "state-c"),
+        ("d", 2, Phase::Ended { until: 6000 }, "state-d"),
+    ];
+    assert_eq!(found, expected);
+    assert_eq!(store.steps("a").await.unwrap(), [("key-a".into(), "value-a".into())].into());
+    let fourth = Record { id: "e".into(), owner: Some("user-a".into()), ..queued() };
+    let room = Room { per_owner: 3, ..Room::ANY };
+    assert_eq!(store.create(fourth, String::new(), room).await.unwrap(), Admission::OwnerIsFull);
     let claims = store.claim(9, Duration::ZERO).await.unwrap();
     assert_eq!(Vec::from_iter(claims.iter().map(|claim| &*claim.call)), ["call-a", "call-b"]);
     assert!(claims.iter().zip(&listed).all(|(claim, before)| claim.record.epoch > before.epoch));
@@ -71,9 +77,24 @@ async fn format_1_opens_whole_and_a_newer_one_is_refused() {
 #[ignore = "needs Redis"]
 async fn a_full_redis_refuses_a_task_whole() {
     let redis = RedisServer::with(&["--maxmemory", "1", "--maxmemory-policy", "noeviction"]);
-    let error = store(&redis.url()).create(queued(), String::new(), 9).await.unwrap_err();
+    let error = store(&redis.url()).create(queued(), String::new(), Room::ANY).await.unwrap_err();
     assert!(error.to_string().contains("maxmemory"), "{error}");
     assert_eq!(redis.query::<u32>(&["DBSIZE"]), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_full_redis_refuses_a_step_and_still_lets_tasks_end_and_expire() {
+    let redis = RedisServer::with(&["--maxmemory-policy", "noeviction"]);
+    let store = store(&redis.url());
+    store.create(queued(), String::new(), Room::ANY).await.unwrap();
+    redis.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    let claim = store.claim(1, Duration::MAX).await.unwrap().remove(0);
+    let error = store.add_step(claim.lease(), "key".into(), "value".into()).await.unwrap_err();
+    assert!(error.to_string().contains("maxmemory"), "{error}");
+    assert_eq!(store.renew(vec![claim.lease()]).await.unwrap(), [true]);
+    assert!(store.replace(Record { phase: Phase::Ended { until: 1 }, ..claim.record }).await.unwrap());
+    assert_eq!(store.remove_expired(1, 9).await.unwrap(), 1);
 }
 
 #[tokio::test]
@@ -81,7 +102,7 @@ async fn a_full_redis_refuses_a_task_whole() {
 async fn a_worker_whose_claim_redis_has_lost_is_fenced() {
     let mut redis = RedisServer::start();
     let before = store(&redis.url());
-    before.create(queued(), String::new(), 9).await.unwrap();
+    before.create(queued(), String::new(), Room::ANY).await.unwrap();
     redis.query::<()>(&["SAVE"]);
     let stale = before.claim(1, Duration::MAX).await.unwrap()[0].lease();
     redis.restart();

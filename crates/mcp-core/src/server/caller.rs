@@ -34,8 +34,6 @@ type Guard = fn(&Context) -> Result<(), RpcError>;
 pub(super) struct Resumed {
     pub(super) journal: Journal,
     pub(super) keeper: Arc<dyn JournalKeeper>,
-    /// Keeps an older journal from being saved over a newer one.
-    pub(super) saving: tokio::sync::Mutex<()>,
 }
 
 impl Caller {
@@ -92,10 +90,10 @@ impl Caller {
 
     /// Continues a call that was admitted earlier and outlives its request.
     ///
-    /// Middleware and access checks do not run again. `keeper` gets the journal after each step and when a round
-    /// ends, and the `input_required` result then carries no state.
+    /// Access checks do not run again, nor does middleware unless it asks to. `keeper` gets each step, and the journal
+    /// when a round ends; the `input_required` result then carries no state.
     pub fn resuming(mut self, journal: Journal, keeper: Arc<dyn JournalKeeper>) -> Self {
-        self.resumed = Some(Arc::new(Resumed { journal, keeper, saving: Default::default() }));
+        self.resumed = Some(Arc::new(Resumed { journal, keeper }));
         self
     }
 

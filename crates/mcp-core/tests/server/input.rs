@@ -137,6 +137,78 @@ async fn a_question_that_changed_is_asked_again_up_to_the_limit() {
 }
 
 #[tokio::test]
+async fn a_call_may_take_as_many_rounds_as_the_limit() {
+    let handler = |ctx: Context, _| async move {
+        for round in 0..32 {
+            ctx.elicit::<Confirm>(&round.to_string(), "?").await?;
+        }
+        Ok("done")
+    };
+    let (response, asks, _) = in_both_eras(handler, yes).await;
+    assert_eq!((text(&response), asks.len()), ("done", 32));
+}
+
+/// Whether `handler`, given `input`, gets as far as asking. If not, it must be told of its mistake.
+async fn asks<T: Clone + Send + Sync + 'static, F>(input: T, handler: fn(Context, T) -> F) -> bool
+where
+    F: Future<Output = Result<(), ToolError>> + Send + 'static,
+{
+    let server = server_of(ServerTool::new("tool", move |_: NoArguments, ctx| {
+        let asking = handler(ctx, input.clone());
+        async {
+            match asking.await {
+                Err(error) if matches!(error.downcast_ref(), Some(InputError::Misuse(_))) => Ok("misuse"),
+                other => other.map(|()| "answered"),
+            }
+        }
+    }));
+    let response = Peer::new(&server, MODERN).await.call("tool", json!({})).await;
+    response["result"]["resultType"] == "input_required" || text(&response) != "misuse"
+}
+
+#[tokio::test]
+async fn a_visit_needs_an_absolute_url() {
+    let good = ["https://example.com/a?b[]=1|2#c", "https://bücher.example", "http://[::1]:80/a b", "app:open"];
+    for url in good.into_iter().chain(["", "/connect", "example.com/connect", "//example.com", "https://a b/"]) {
+        let asked = asks(url, |ctx, url| async move { Ok(ctx.elicit_url("a", "Go.", url).await?) }).await;
+        let required = asks(url, |ctx, url| async move { Err(ctx.require_url("a", "Go.", url)) }).await;
+        assert_eq!([asked, required], [good.contains(&url); 2], "{url}");
+    }
+}
+
+#[tokio::test]
+async fn the_keys_of_a_round_differ() {
+    for (keys, differ) in [(["a", "b"], true), (["a", "a"], false)] {
+        let ask = |ctx: Context, keys: [&'static str; 2]| async move {
+            Err(ctx.input_required(keys.map(|key| (key, InputRequest::ListRoots)), None))
+        };
+        assert_eq!(asks(keys, ask).await, differ);
+    }
+}
+
+#[tokio::test]
+async fn a_model_is_never_sent_a_tool_use_without_its_result() {
+    let call = |id| json!({"type": "tool_use", "id": id, "name": "next", "input": {}});
+    let result = |id| json!({"type": "tool_result", "toolUseId": id, "content": []});
+    let words = json!({"type": "text", "text": "Go on."});
+    let conversations = [
+        (json!([[words, call("a"), call("b")], [result("b"), result("a")]]), true),
+        (json!([[call("a")]]), false),
+        (json!([[call("a")], [words]]), false),
+        (json!([[call("a")], [result("a"), words]]), false),
+        (json!([[call("a"), call("b")], [result("a")]]), false),
+        (json!([[words], [result("a")]]), false),
+    ];
+    for (turns, is_whole) in conversations {
+        let turns = turns.as_array().unwrap().iter().zip(["assistant", "user"]);
+        let messages: Value = turns.map(|(content, role)| json!({"role": role, "content": content})).collect();
+        let params = serde_json::from_value(json!({"messages": messages, "maxTokens": 9})).unwrap();
+        let sample = |ctx: Context, params| async move { Ok(ctx.sample("a", params).await.map(drop)?) };
+        assert_eq!(asks(params, sample).await, is_whole, "{messages}");
+    }
+}
+
+#[tokio::test]
 async fn one_confirmation_cannot_serve_twice() {
     let handler = |ctx: Context, refunds: Counter| async move {
         for _ in 0..2 {

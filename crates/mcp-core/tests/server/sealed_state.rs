@@ -1,8 +1,17 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use mcp_core::server::{Caller, InProcess, Principal, SealingKey, Server, ServerBuilder};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use chacha20poly1305::XChaCha20Poly1305;
+use chacha20poly1305::aead::{Aead, KeyInit, Payload};
+use mcp_core::server::{
+    Caller, Context, InProcess, Principal, SealingKey, Server, ServerBuilder, ServerPrompt, ServerTool, ToolError,
+};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
+use crate::peer::tools::Message;
 use crate::peer::*;
 
 fn confirming() -> ServerBuilder {
@@ -10,8 +19,12 @@ fn confirming() -> ServerBuilder {
 }
 
 async fn call_as(server: &Server, subject: &str, params: &Value) -> Value {
+    request_as(server, subject, "tools/call", params).await
+}
+
+async fn request_as(server: &Server, subject: &str, method: &str, params: &Value) -> Value {
     let caller = Caller::default().with_principal(Principal::new("issuer", subject));
-    Peer::with(server, MODERN, json!({"elicitation": {}}), caller).await.request("tools/call", params.clone()).await
+    Peer::with(server, MODERN, json!({"elicitation": {}}), caller).await.request(method, params.clone()).await
 }
 
 /// The params of the second round of a call that `user-a` began on `server`.
@@ -50,10 +63,101 @@ async fn state_is_good_only_for_its_own_call() {
     assert!(unanswered["result"]["inputRequests"]["confirm"].is_object());
 }
 
-#[tokio::test]
-async fn state_expires() {
-    let server = confirming().limits(|limits| limits.state_lifetime = Duration::ZERO).build().unwrap();
-    assert_error(&call_as(&server, "user-a", &second_round(&server).await).await, -32602, "expired");
+/// A tool and a prompt of the same name. Each seals `kept`, and gives back what it opens.
+fn keeping(kept: String) -> Server {
+    let keep = move |_: Message, ctx: Context| {
+        let outcome: Result<_, ToolError> =
+            ctx.request_state().ok_or_else(|| ctx.input_required::<&str>([], Some(kept.clone())));
+        std::future::ready(outcome)
+    };
+    builder().add(ServerTool::new("keep", keep.clone())).add(ServerPrompt::new("keep", keep)).build().unwrap()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 48,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn state_opens_whole_for_its_call_and_for_no_other(
+        kept in any::<String>(),
+        subject in any::<String>(),
+        message in any::<String>(),
+        more in any::<char>(),
+        (position, flips) in (any::<Index>(), 1..=u8::MAX),
+    ) {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let server = keeping(kept.clone());
+            let mut good = json!({"name": "keep", "arguments": {"message": message}});
+            good["requestState"] = call_as(&server, &subject, &good).await["result"]["requestState"].clone();
+            assert_eq!(text(&call_as(&server, &subject, &good).await), kept);
+
+            let mut token = BASE64.decode(good["requestState"].as_str().unwrap()).unwrap();
+            let [mut cut, mut flipped, mut other_arguments] = [(); 3].map(|()| good.clone());
+            let position = position.index(token.len());
+            cut["requestState"] = BASE64.encode(&token[..position]).into();
+            token[position] ^= flips;
+            flipped["requestState"] = BASE64.encode(token).into();
+            other_arguments["arguments"]["message"] = format!("{message}{more}").into();
+            let refused = [
+                (&subject, "tools/call", &cut),
+                (&subject, "tools/call", &flipped),
+                (&subject, "tools/call", &other_arguments),
+                (&subject, "prompts/get", &good),
+                (&format!("{subject}{more}"), "tools/call", &good),
+            ];
+            for (subject, method, params) in refused {
+                assert_error(&request_as(&server, subject, method, params).await, -32602, "requestState");
+            }
+        });
+    }
+}
+
+/// Format 1, written out apart from the SDK. In a rolling upgrade, replicas of two releases open each other's state.
+mod format_1 {
+    use super::*;
+
+    const KEY: [u8; 32] = [7; 32];
+    const BINDING: &[u8] = br#"["test","6:issuer:user-a","tools/call","confirm",null,{"message":"Delete?","other":1}]"#;
+    const JOURNAL: &[u8] =
+        br#"{"rounds":1,"questions":{"confirm":{"fingerprint":null,"round":1,"answer":null}},"state":"kept"}"#;
+
+    fn millis_in(time: Duration) -> u64 {
+        (SystemTime::UNIX_EPOCH.elapsed().unwrap() + time).as_millis() as u64
+    }
+
+    fn server() -> Server {
+        confirming().sealing_keys([KEY.into()]).build().unwrap()
+    }
+
+    #[tokio::test]
+    async fn state_is_sealed_for_15_minutes() {
+        let lifetime = Duration::from_secs(15 * 60);
+        let (earliest, params) = (millis_in(lifetime), second_round(&server()).await);
+        let token = BASE64.decode(params["requestState"].as_str().unwrap()).unwrap();
+        let (nonce, msg) = token.strip_prefix(&[1]).unwrap().split_first_chunk::<24>().unwrap();
+        let plain = XChaCha20Poly1305::new(&KEY.into()).decrypt(&(*nonce).into(), Payload { msg, aad: BINDING });
+        let expiry = u64::from_be_bytes(*plain.unwrap().first_chunk().unwrap());
+        assert!((earliest..=millis_in(lifetime)).contains(&expiry));
+    }
+
+    #[tokio::test]
+    async fn state_opens_until_its_expiry_and_a_newer_format_is_named() {
+        let server = server();
+        let mut params = second_round(&server).await;
+        let mut open = async |format: u8, expiry: u64| {
+            let (nonce, msg) = ([9; 24], &[&expiry.to_be_bytes(), JOURNAL].concat());
+            let sealed = XChaCha20Poly1305::new(&KEY.into()).encrypt(&nonce.into(), Payload { msg, aad: BINDING });
+            params["requestState"] = BASE64.encode([&[format], &nonce[..], &sealed.unwrap()].concat()).into();
+            call_as(&server, "user-a", &params).await
+        };
+        assert_eq!(text(&open(1, millis_in(Duration::from_secs(600))).await), "true");
+        assert_error(&open(1, millis_in(Duration::ZERO)).await, -32602, "state_lifetime");
+        assert_error(&open(2, u64::MAX).await, -32602, "newer release");
+    }
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ use mcp_core::{BoxFuture, Error, Result, Revision};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::protocol::{EXTENSION, LIST, LegacyTask, TASK, Task, TaskPage};
+use crate::protocol::{EXTENSION_ID, LIST, LegacyTask, TASK, Task, TaskPage};
 
 /// Lets a client's calls become tasks, and follows each to its result: `builder.extension(FollowTasks)`.
 ///
@@ -26,7 +26,7 @@ pub struct FollowTasks;
 impl ClientExtension for FollowTasks {
     fn declare(&self, capabilities: &mut ClientCapabilities, revision: Revision) {
         if revision.is_modern() {
-            capabilities.extensions.get_or_insert_default().insert(EXTENSION.into(), json!({}));
+            capabilities.extensions.get_or_insert_default().insert(EXTENSION_ID.into(), json!({}));
         }
     }
 

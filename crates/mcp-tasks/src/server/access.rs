@@ -3,7 +3,8 @@
 use mcp_core::jsonrpc::RpcError;
 use mcp_core::server::{Context, Kind};
 
-use super::ledger::{Entry, Ledger, has_expired, is_task_id, not_found, unavailable};
+use super::id;
+use super::ledger::{Entry, Ledger, has_expired, not_found, unavailable};
 use crate::store::Record;
 
 /// No principal's key looks like this, since they start with a digit.
@@ -23,7 +24,7 @@ pub(super) async fn requested(ledger: &Ledger, ctx: &Context) -> Result<Entry, R
 
 /// `None` if for this caller the task does not exist.
 pub(super) async fn find(ledger: &Ledger, ctx: &Context, id: &str) -> Result<Option<Entry>, RpcError> {
-    let record = if is_task_id(id) { ledger.store.get(id).await.map_err(unavailable)? } else { None };
+    let record = if id::is_well_formed(id) { ledger.store.get(id).await.map_err(unavailable)? } else { None };
     record.map_or(Ok(None), |record| admit(ctx, record))
 }
 

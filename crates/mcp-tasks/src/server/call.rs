@@ -51,7 +51,8 @@ impl SavedCall {
     }
 
     /// The call as a modern request, whichever era it came from, so that nothing is lost from its result.
-    pub(super) fn replay(self, task_id: &str, tool: &str) -> Result<(Request, Caller), RpcError> {
+    /// `label` is its request id.
+    pub(super) fn replay(self, label: &str, tool: &str) -> Result<(Request, Caller), RpcError> {
         #[derive(Serialize)]
         struct Params<'a> {
             name: &'a str,
@@ -60,7 +61,7 @@ impl SavedCall {
         }
         let mut context: JsonObject = self.meta.parse()?;
         context.insert(meta::PROTOCOL_VERSION.into(), json!(Revision::LATEST));
-        context.insert(meta::PROGRESS_TOKEN.into(), task_id.into());
+        context.insert(meta::PROGRESS_TOKEN.into(), label.into());
         let params = Params { name: tool, arguments: self.arguments, _meta: context };
         let caller = match self.caller {
             SavedCaller::Anonymous => Caller::default(),
@@ -68,6 +69,6 @@ impl SavedCall {
             SavedCaller::Principal { issuer, subject, scopes, claims } => Caller::default()
                 .with_principal(Principal::new(issuer, subject).with_scopes(scopes).with_claims(claims)),
         };
-        Ok((Request::new(task_id, CallTool::NAME, &params)?, caller))
+        Ok((Request::new(label, CallTool::NAME, &params)?, caller))
     }
 }

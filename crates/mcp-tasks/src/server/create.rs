@@ -1,17 +1,15 @@
 //! Deciding that a call becomes a task, and answering it with a handle.
 
-use mcp_core::json::JsonObject;
+use mcp_core::Revision;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
 use mcp_core::server::{Context, Journal, Prepared, Reply};
-use mcp_core::{Revision, unguessable_id};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::access::owner_of;
 use super::call::SavedCall;
 use super::ledger::Entry;
 use super::state::{Event, State};
-use super::{Routes, legacy, modern, tool};
+use super::{Routes, id, legacy, modern, tool};
 use crate::protocol::{TASK, TaskSupport};
 use crate::store::now;
 
@@ -19,7 +17,7 @@ impl Routes {
     /// Spares an ordinary call all further work.
     pub(super) fn may_become_task(&self, ctx: &Context) -> bool {
         let is_marked = ctx.primitive().is_some_and(|tool| tool::support_of(tool) != TaskSupport::Forbidden);
-        is_marked || self.choose.is_some() || ctx.revision() == Revision::V2025_11_25
+        is_marked || self.choose.is_some() || ctx.params().task().is_some()
     }
 
     /// A modern server decides for itself. In 2025-11-25 the client asks, within what the tool's listing allows.
@@ -54,13 +52,13 @@ impl Routes {
         let tool = ctx.primitive().expect("only a registered tool becomes a task");
         let state = State::new(tool.name(), tool.scopes(), journal, now());
         let owner = owner_of(ctx).map(str::to_owned);
-        let mut entry = Entry { id: unguessable_id(), owner, epoch: 0, expires_at: None, state };
+        let mut entry = Entry { id: id::new(), owner, epoch: 0, expires_at: None, state };
         // That revision has every task begin as working.
         let seed = entry.clone();
         if let Some(result) = early_result {
             entry.state.apply(Event::Returned(result.with_result_type("complete")), now());
         }
-        self.ledger.create(&mut entry, &SavedCall::of(ctx, &self.kept_meta)?).await?;
+        self.ledger.create(&entry, &SavedCall::of(ctx, &self.kept_meta)?, ctx.principal()).await?;
         if !is_modern {
             return Reply::new(json!({ TASK: legacy::view(&self.ledger, seed) }));
         }
@@ -71,9 +69,10 @@ impl Routes {
 }
 
 fn asks_for_task(ctx: &Context) -> Result<bool, RpcError> {
-    #[derive(Deserialize)]
-    struct Augmented {
-        task: Option<JsonObject>,
+    match ctx.params().task().filter(|_| ctx.revision() == Revision::V2025_11_25) {
+        Some(task) if !task.starts_with('{') => {
+            Err(RpcError::invalid_params("Invalid params: task: expected an object"))
+        }
+        task => Ok(task.is_some()),
     }
-    Ok(ctx.revision() == Revision::V2025_11_25 && ctx.params().parse::<Augmented>()?.task.is_some())
 }

@@ -4,18 +4,18 @@ use std::time::{Duration, SystemTime};
 
 use mcp_core::BoxError;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
-use mcp_core::server::Server;
-use serde::de::DeserializeOwned;
+use mcp_core::server::{Principal, Server};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::TaskLimits;
 use super::hints::{Hint, hint};
 use super::state::{Event, Stage, State};
-use crate::protocol::{Task, TaskStatus};
-use crate::store::{Phase, Record, TaskStore, millis, now};
+use super::{TaskLimits, id};
+use crate::protocol::Task;
+use crate::store::{Admission, Phase, Record, Room, TaskStore, millis, now};
 
-/// The version of every text that is given to a store.
+/// The version of the texts that are given to a store. That of a task's state covers its steps.
 const FORMAT: u32 = 1;
 
 pub(super) struct Ledger {
@@ -40,13 +40,26 @@ impl Ledger {
         Self { store, limits, queued: Notify::new() }
     }
 
-    pub(super) async fn create(&self, entry: &mut Entry, call: &impl Serialize) -> Result<(), RpcError> {
-        let limit = self.limits.max_queued;
-        if !self.store.create(self.record_of(entry), encode(call), limit).await.map_err(unavailable)? {
-            return Err(RpcError::busy(format!("{limit} tasks are waiting for a worker (max_queued)")));
-        }
-        self.queued.notify_one();
-        Ok(())
+    /// Only a principal has a quota: the local user has nobody to crowd out, and anonymous callers cannot be told apart.
+    pub(super) async fn create(
+        &self,
+        entry: &Entry,
+        call: &impl Serialize,
+        creator: Option<&Principal>,
+    ) -> Result<(), RpcError> {
+        let (queued, per_owner) =
+            (self.limits.max_queued, creator.map_or(usize::MAX, |_| self.limits.max_per_principal));
+        let created = self.store.create(self.record_of(entry), encode(call), Room { queued, per_owner });
+        let refusal = match created.await.map_err(unavailable)? {
+            Admission::OwnerIsFull => format!("You have {per_owner} tasks that have not ended (max_per_principal)"),
+            Admission::QueueIsFull => format!("{queued} tasks are waiting for a worker (max_queued)"),
+            Admission::Added => {
+                audit(entry, "a task was created");
+                self.queued.notify_one();
+                return Ok(());
+            }
+        };
+        Err(RpcError::busy(refusal))
     }
 
     /// Applies a client's event to the latest state of the task. Returns that state, and whether the event counted.
@@ -57,7 +70,8 @@ impl Ledger {
         event: Event,
     ) -> Result<(Entry, bool), RpcError> {
         while entry.state.apply(event.clone(), now()) {
-            if self.replace(server, &mut entry).await.map_err(unavailable)? {
+            if self.replace(server, &entry).await.map_err(unavailable)? {
+                entry.expires_at = self.phase_of(&entry.state).expiry();
                 return Ok((entry, true));
             }
             entry = self.store.get(&entry.id).await.map_err(unavailable)?.ok_or_else(not_found)?.try_into()?;
@@ -66,12 +80,14 @@ impl Ledger {
     }
 
     /// Stores a task that no worker holds from now on. Returns false if its epoch has passed.
-    pub(super) async fn replace(&self, server: &Server, entry: &mut Entry) -> Result<bool, BoxError> {
+    pub(super) async fn replace(&self, server: &Server, entry: &Entry) -> Result<bool, BoxError> {
         if !self.store.replace(self.record_of(entry)).await? {
             return Ok(false);
         }
         if entry.state.stage == Stage::Working {
             self.queued.notify_one();
+        } else if entry.state.has_ended() {
+            audit(entry, "a task has ended");
         }
         hint(server, &entry.id, if entry.state.stage == Stage::Cancelled { Hint::Cancelled } else { Hint::Changed })
             .await;
@@ -83,7 +99,7 @@ impl Ledger {
         let Entry { id, expires_at, state, .. } = entry;
         let mut task = Task {
             task_id: id,
-            status: TaskStatus::Working,
+            status: state.status(),
             status_message: state.message,
             created_at: timestamp(state.created_at),
             last_updated_at: timestamp(state.updated_at),
@@ -95,39 +111,45 @@ impl Ledger {
             meta: None,
         };
         match state.stage {
-            Stage::Working => {}
             Stage::Waiting(questions) => {
-                task.status = TaskStatus::InputRequired;
                 task.input_requests = Some(questions.into_iter().map(|one| (one.key, one.request)).collect());
             }
-            Stage::Completed { result, .. } => (task.status, task.result) = (TaskStatus::Completed, Some(result)),
-            Stage::Failed(error) => (task.status, task.error) = (TaskStatus::Failed, Some(error)),
-            Stage::Cancelled => task.status = TaskStatus::Cancelled,
+            Stage::Completed { result, .. } => task.result = Some(result),
+            Stage::Failed(error) => task.error = Some(error),
+            Stage::Working | Stage::Cancelled => {}
         }
         task
     }
 
-    /// Also sets the entry's expiry, which follows from its stage.
-    fn record_of(&self, entry: &mut Entry) -> Record {
-        let rests = entry.state.stage != Stage::Working;
-        entry.expires_at = rests.then(|| entry.state.updated_at + millis(self.limits.retention));
-        let phase = entry.expires_at.map_or(Phase::Queued, |until| Phase::Resting { until });
+    fn record_of(&self, Entry { id, owner, epoch, state, .. }: &Entry) -> Record {
         Record {
-            id: entry.id.clone(),
-            owner: entry.owner.clone(),
-            epoch: entry.epoch,
-            phase,
-            state: encode(&entry.state),
+            id: id.clone(),
+            owner: owner.clone(),
+            epoch: *epoch,
+            phase: self.phase_of(state),
+            state: encode(state),
         }
     }
+
+    fn phase_of(&self, state: &State) -> Phase {
+        let until = state.updated_at + millis(self.limits.retention);
+        match state.stage {
+            Stage::Working => Phase::Queued,
+            Stage::Waiting(_) => Phase::Waiting { until },
+            _ => Phase::Ended { until },
+        }
+    }
+}
+
+fn audit(Entry { id, owner, state, .. }: &Entry, what: &str) {
+    tracing::debug!(task = id::label(id), tool = state.tool, owner, status = ?state.status(), "{what}");
 }
 
 impl TryFrom<Record> for Entry {
     type Error = RpcError;
 
     fn try_from(Record { id, owner, epoch, phase, state }: Record) -> Result<Self, RpcError> {
-        let expires_at = if let Phase::Resting { until } = phase { Some(until) } else { None };
-        Ok(Self { id, owner, epoch, expires_at, state: decode(&state)? })
+        Ok(Self { id, owner, epoch, expires_at: phase.expiry(), state: decode(&state)? })
     }
 }
 
@@ -142,27 +164,26 @@ pub(super) fn encode(value: &impl Serialize) -> String {
 }
 
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, RpcError> {
-    #[derive(Deserialize)]
-    struct Header {
-        format: u32,
-    }
     let damaged = |error| RpcError::internal(format!("a stored task is damaged: {error}"));
-    let Header { format } = serde_json::from_str(text).map_err(damaged)?;
-    if format > FORMAT {
-        let message = format!("The task is stored in format {format}, and this server reads {FORMAT}; upgrade it");
-        return Err(RpcError::new(ErrorCode::INTERNAL_ERROR, message));
+    let readable = |format| match format {
+        ..=FORMAT => Ok(()),
+        _ => Err(RpcError::new(
+            ErrorCode::INTERNAL_ERROR,
+            format!("The task is stored in format {format}, and this server reads {FORMAT}; upgrade it"),
+        )),
+    };
+    match serde_json::from_str::<Versioned<T>>(text) {
+        Ok(Versioned { format, value }) => readable(format).map(|()| value),
+        Err(error) => {
+            readable(serde_json::from_str::<Versioned<IgnoredAny>>(text).map_err(damaged)?.format)?;
+            Err(damaged(error))
+        }
     }
-    serde_json::from_str::<Versioned<T>>(text).map(|stored| stored.value).map_err(damaged)
-}
-
-/// Whether it has the shape of an [`unguessable_id`](mcp_core::unguessable_id). Nothing else reaches the store.
-pub(super) fn is_task_id(text: &str) -> bool {
-    text.len() == 22 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 /// The sweep that removes it may not have run yet.
 pub(super) fn has_expired(record: &Record) -> bool {
-    matches!(record.phase, Phase::Resting { until } if until <= now())
+    record.phase.expiry().is_some_and(|expiry| expiry <= now())
 }
 
 /// The same for a task that never was, one that has expired, and another user's.

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::access::{admit, owner_of, requested};
 use super::hints::Watch;
-use super::ledger::{Entry, Ledger, is_task_id, unavailable};
+use super::id;
+use super::ledger::{Entry, Ledger, unavailable};
 use super::state::{Answer, Event, Question, Stage};
 use crate::protocol::{LegacyTask, RELATED_TASK, TaskPage, TaskStatus, cancelled_error};
 
@@ -55,7 +56,7 @@ pub(super) async fn list(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcErr
     let anonymous = || RpcError::new(ErrorCode::METHOD_NOT_FOUND, "Only a caller who has signed in can list tasks");
     let owner = owner_of(ctx).ok_or_else(anonymous)?;
     let PaginatedParams { cursor, .. } = ctx.params().parse()?;
-    if cursor.as_ref().is_some_and(|cursor| !is_task_id(cursor)) {
+    if cursor.as_ref().is_some_and(|cursor| !id::is_well_formed(cursor)) {
         return Err(RpcError::invalid_params("Invalid params: cursor: this server did not issue it"));
     }
     let size = PAGE_SIZE.min(ctx.server().limits().page_size);

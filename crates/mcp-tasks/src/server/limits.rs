@@ -12,6 +12,9 @@ pub struct TaskLimits {
     pub max_running: usize,
     /// Tasks waiting for a worker, over all replicas. Past it, a call is refused as busy. The default is 10,000.
     pub max_queued: usize,
+    /// Tasks of one principal that have not ended. Past it, that principal's calls are refused as busy. The default is
+    /// 100, which leaves workers and room in the queue for others.
+    pub max_per_principal: usize,
     /// How long a worker may be silent before its tasks are taken over. The default is 30 seconds.
     pub lease: Duration,
     /// Runs in a row that may die without recording a step before the task fails. The default is 10.
@@ -29,6 +32,7 @@ impl Default for TaskLimits {
         Self {
             max_running: 256,
             max_queued: 10_000,
+            max_per_principal: 100,
             lease: Duration::from_secs(30),
             max_attempts: 10,
             retention: Duration::from_secs(24 * 60 * 60),
@@ -49,6 +53,7 @@ impl TaskLimits {
         let rules = [
             (lease.contains(&self.lease), "lease must be from 10 milliseconds to 24 hours"),
             (self.max_queued > 0, "max_queued must be at least 1"),
+            (self.max_per_principal > 0, "max_per_principal must be at least 1"),
             (self.max_attempts > 0, "max_attempts must be at least 1"),
             (self.retention.as_millis() > 0, "retention must be at least 1 millisecond"),
             (self.poll_interval.as_millis() > 0, "poll_interval must be at least 1 millisecond"),

@@ -9,6 +9,7 @@ mod create;
 mod hints;
 #[cfg(feature = "host")]
 mod host;
+mod id;
 mod ledger;
 mod legacy;
 mod limits;
@@ -33,7 +34,7 @@ use mcp_core::{Error, Revision};
 use serde_json::json;
 pub use tool::TaskTool;
 
-use crate::protocol::{CANCEL, EXTENSION, GET, LIST, RESULT, TASK_IDS, TaskSupport, UPDATE};
+use crate::protocol::{CANCEL, EXTENSION_ID, GET, LIST, RESULT, TASK_IDS, TaskSupport, UPDATE};
 use crate::store::TaskStore;
 
 /// Adds tasks to a server: `builder.extension(Tasks::sqlite("tasks.db")?)`.
@@ -105,7 +106,7 @@ impl ServerExtension for Tasks {
         let listened = ledger.clone();
         let legacy = json!({"tasks": {"cancel": {}, "requests": {"tools": {"call": {}}}}});
         builder
-            .capabilities(Revision::V2026_07_28..=Revision::LATEST, json!({"extensions": {EXTENSION: {}}}))
+            .capabilities(Revision::V2026_07_28..=Revision::LATEST, json!({"extensions": {EXTENSION_ID: {}}}))
             .capabilities(Revision::V2025_11_25..=Revision::V2025_11_25, legacy)
             .attach(tool::Installed)
             .intercept(Routes { ledger: ledger.clone(), choose, kept_meta })

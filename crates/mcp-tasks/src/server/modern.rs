@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 use super::access::requested;
 use super::ledger::Ledger;
 use super::state::Event;
-use crate::protocol::EXTENSION;
+use crate::protocol::EXTENSION_ID;
 
 pub(super) fn require_extension(ctx: &Context) -> Result<(), RpcError> {
-    let declared = ctx.client_capabilities().extension(EXTENSION);
-    declared.map(drop).ok_or_else(|| RpcError::missing_capability(json!({"extensions": {EXTENSION: {}}})))
+    let declared = ctx.client_capabilities().extension(EXTENSION_ID);
+    declared.map(drop).ok_or_else(|| RpcError::missing_capability(json!({"extensions": {EXTENSION_ID: {}}})))
 }
 
 pub(super) async fn get(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcError> {

@@ -3,6 +3,7 @@
 //! The handler is polled only while the lease is sure to hold, and every write names the epoch of the claim. So a
 //! worker that was paused neither goes on nor overwrites its successor.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use mcp_core::json::RawJson;
 use mcp_core::jsonrpc::{ErrorCode, Message, RpcError};
 use mcp_core::server::{Journal, JournalKeeper, Kind, Server};
 use mcp_core::{BoxError, BoxFuture};
@@ -19,11 +21,12 @@ use tracing::Instrument;
 
 use super::call::SavedCall;
 use super::hints::{self, Hint};
+use super::id::label;
 use super::ledger::{Entry, Ledger, decode, encode};
 use super::outcome::{ending_of, response_of};
 use super::state::{Event, Tool};
 use super::tool::is_resumable;
-use crate::store::{Claim, Lease, now};
+use crate::store::{Claim, Lease, StoreFuture, now};
 
 /// Reports that come faster than this replace each other before they are stored.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
@@ -41,7 +44,7 @@ pub(super) fn run(
         let _shutdown_waits = shutdown_waits;
         match Run::new(ledger, server, claim, sure_until) {
             Ok((run, call)) => {
-                let span = tracing::info_span!("task", tool = run.tool_name);
+                let span = tracing::info_span!("task", id = label(&run.lease.id), tool = run.tool_name);
                 Arc::new(run).perform(call).instrument(span).await;
             }
             // It is left as it is, for a replica that can read it.
@@ -49,6 +52,8 @@ pub(super) fn run(
         }
     }
 }
+
+type Steps = BTreeMap<String, RawJson>;
 
 struct Run {
     ledger: Arc<Ledger>,
@@ -61,7 +66,7 @@ struct Run {
     /// Until when the lease is sure to hold. It closes once the lease is known to be lost.
     sure_until: watch::Receiver<Instant>,
     /// Each step that is under way holds a receiver.
-    steps: watch::Sender<()>,
+    under_way: watch::Sender<()>,
     /// Why the handler is to go no further.
     halt: SetOnce<Halt>,
 }
@@ -87,19 +92,19 @@ impl Run {
             Some(_) => Tool::RunsOnce,
             None => Tool::Unknown,
         };
-        let (written, steps, halt) = (Mutex::new((entry, 0)), watch::Sender::new(()), SetOnce::new());
-        Ok((Self { ledger, server, lease, tool_name, tool, written, sure_until, steps, halt }, call))
+        let (written, under_way, halt) = (Mutex::new((entry, 0)), watch::Sender::new(()), SetOnce::new());
+        Ok((Self { ledger, server, lease, tool_name, tool, written, sure_until, under_way, halt }, call))
     }
 
     async fn perform(self: Arc<Self>, call: SavedCall) {
         let cancelled = hints::cancelled(&self.server, &self.lease.id);
-        let Some(journal) = self.begin().await else { return };
+        let Some((journal, steps)) = self.begin().await else { return };
         let ending = tokio::select! {
             biased;
             halt = self.halt.wait() => Err(*halt),
             () = cancelled => Err(Halt::Lost),
             () = self.out_of_time() => Err(Halt::Shutdown),
-            ending = while_leased(self.sure_until.clone(), self.handle(call, journal)) => ending.ok_or(Halt::Lost),
+            ending = while_leased(self.sure_until.clone(), self.handle(call, journal, steps)) => ending.ok_or(Halt::Lost),
         };
         let event = match (ending.inspect_err(|why| self.halt(*why)), self.halt.get()) {
             (_, Some(Halt::Lost)) => return,
@@ -117,29 +122,40 @@ impl Run {
         self.release(event).await;
     }
 
-    /// Records that a run has begun, and gives the journal to start from. `None` if the handler is not to run.
-    async fn begin(&self) -> Option<Journal> {
-        let claimed = Event::Claimed { tool: self.tool, max_attempts: self.ledger.limits.max_attempts };
+    /// Records that a run has begun, and gives the journal and the steps to start from. `None` if the handler is not
+    /// to run.
+    async fn begin(&self) -> Option<(Journal, Steps)> {
         let mut state = self.written.lock().await.0.state.clone();
         if state.in_run {
             tracing::warn!("claimed a task whose worker has gone silent");
         }
-        state.apply(claimed.clone(), now());
+        let stored = match state.steps {
+            Some(_) => self.persist(|| self.ledger.store.steps(&self.lease.id)).await?,
+            None => BTreeMap::new(),
+        };
+        let max_attempts = self.ledger.limits.max_attempts;
+        let steps: serde_json::Result<Steps> =
+            stored.into_iter().map(|(key, value)| Ok((key, RawJson::from_text(value)?))).collect();
+        let event = match &steps {
+            Ok(steps) => Event::Claimed { tool: self.tool, steps: steps.len(), max_attempts },
+            Err(error) => Event::Failed(RpcError::internal(format!("a stored step is damaged: {error}"))),
+        };
+        state.apply(event.clone(), now());
         if state.has_ended() {
-            self.release(claimed).await;
+            self.release(event).await;
             return None;
         }
         // A replica that has the tool may claim the task once the lease has lapsed.
-        (self.checkpoint(claimed).await && self.tool != Tool::Unknown).then_some(state.journal)
+        (self.checkpoint(event).await && self.tool != Tool::Unknown).then_some((state.journal, steps.ok()?))
     }
 
     /// Runs the handler until it returns or asks for input.
-    async fn handle(self: &Arc<Self>, call: SavedCall, journal: Journal) -> Event {
-        let (request, caller) = match call.replay(&self.lease.id, &self.tool_name) {
+    async fn handle(self: &Arc<Self>, call: SavedCall, journal: Journal, steps: Steps) -> Event {
+        let (request, caller) = match call.replay(label(&self.lease.id), &self.tool_name) {
             Ok(replayed) => replayed,
             Err(error) => return Event::Failed(error),
         };
-        let keeper = Arc::new(Keeper { run: self.clone(), rounds: journal.rounds(), closing: SetOnce::new() });
+        let keeper = Arc::new(Keeper { run: self.clone(), steps, closing: SetOnce::new() });
         let exchange = self.server.dispatch(Message::Request(request), caller.resuming(journal, keeper.clone()));
         let (reports, latest) = watch::channel(String::new());
         let response = tokio::select! {
@@ -172,13 +188,14 @@ impl Run {
         let _halted_before = self.halt.set(why);
     }
 
-    /// A halted `async` handler is dropped here. Only a blocking one sees the error.
+    /// A halted `async` handler is dropped here. A blocking one sees the error, which is of a kind that
+    /// is not logged as a fault when it is passed up.
     async fn unless_halted(&self) -> Result<(), BoxError> {
         if !self.halt.initialized() {
             return Ok(());
         }
         tokio::task::yield_now().await;
-        Err("the task is no longer run here".into())
+        Err(RpcError::new(ErrorCode::INTERNAL_ERROR, "The task is no longer run here").into())
     }
 
     /// Waits until the lease is sure to hold, or is known to be lost.
@@ -186,7 +203,7 @@ impl Run {
         self.sure_until.clone().wait_for(|until| Instant::now() < *until).await.is_ok()
     }
 
-    /// Stores `event` while the task stays this run's. Returns false, and halts the run, if it does not.
+    /// Stores `event`, and keeps the task.
     async fn checkpoint(&self, event: Event) -> bool {
         let (sequence, state) = {
             let (entry, sequence) = &mut *self.written.lock().await;
@@ -194,8 +211,12 @@ impl Run {
             *sequence += 1;
             (*sequence, encode(&entry.state))
         };
-        let write = || self.ledger.store.checkpoint(self.lease.clone(), sequence, state.clone());
-        let holds = self.persist(write).await;
+        self.write(|| self.ledger.store.checkpoint(self.lease.clone(), sequence, state.clone())).await
+    }
+
+    /// Makes a write under the lease. Returns false, and halts the run, if the task is no longer this run's.
+    async fn write<'a>(&self, write: impl Fn() -> StoreFuture<'a, bool>) -> bool {
+        let holds = self.persist(write).await == Some(true);
         if !holds {
             self.halt(Halt::Lost);
         }
@@ -206,39 +227,45 @@ impl Run {
     async fn release(&self, event: Event) {
         let mut entry = self.written.lock().await.0.clone();
         entry.state.apply(event, now());
-        self.persist(|| async { self.ledger.replace(&self.server, &mut entry.clone()).await }).await;
+        self.persist(|| self.ledger.replace(&self.server, &entry)).await;
     }
 
-    /// Both kinds of write can be repeated safely, so an outage delays a task and does not fail it.
-    async fn persist<F: Future<Output = Result<bool, BoxError>>>(&self, write: impl Fn() -> F) -> bool {
+    /// All that a run asks of the store can be repeated safely, so an outage delays a task and does not fail it.
+    async fn persist<T, F: Future<Output = Result<T, BoxError>>>(&self, request: impl Fn() -> F) -> Option<T> {
         let (pause, mut refused_for) = (self.ledger.limits.heartbeat(), Duration::ZERO);
         loop {
-            match write().await {
-                Ok(holds) => return holds,
+            match request().await {
+                Ok(answer) => return Some(answer),
                 Err(error) if refused_for > STORE_PATIENCE => {
                     tracing::error!(%error, "gave up a run, because the task store keeps failing");
-                    return false;
+                    return None;
                 }
-                Err(_) => sleep(pause).await,
+                Err(error) if refused_for.is_zero() => tracing::warn!(%error, "a run waits for the task store"),
+                Err(_) => {}
             }
+            sleep(pause).await;
             refused_for += pause;
             if !self.is_leased().await {
-                return false;
+                return None;
             }
         }
     }
 }
 
-/// Lets each step begin. Gets the journal after each step, and when the handler stops to ask.
+/// Lets each step begin. Stores it once it is done, and gets the journal when the handler stops to ask.
 struct Keeper {
     run: Arc<Run>,
-    /// How many rounds the journal had when the run began.
-    rounds: u32,
+    /// Those of earlier runs. This one uses no key twice.
+    steps: Steps,
     /// The journal that ends the round. It is stored together with the questions, so a crash cannot part them.
     closing: SetOnce<Journal>,
 }
 
 impl JournalKeeper for Keeper {
+    fn saved_step(&self, key: &str) -> Option<RawJson> {
+        self.steps.get(key).cloned()
+    }
+
     fn begin_step(&self) -> BoxFuture<'_, Result<Box<dyn Send>, BoxError>> {
         Box::pin(async move {
             let run = &self.run;
@@ -249,24 +276,25 @@ impl JournalKeeper for Keeper {
             // Once no step is under way, a task moves to another replica with no work done twice.
             if run.tool == Tool::Resumable && run.server.is_stopping() {
                 tokio::select! {
-                    () = run.steps.closed() => run.halt(Halt::Shutdown),
+                    () = run.under_way.closed() => run.halt(Halt::Shutdown),
                     _ = run.halt.wait() => {}
                 }
             }
             run.unless_halted().await?;
-            Ok(Box::new(run.steps.subscribe()) as Box<dyn Send>)
+            Ok(Box::new(run.under_way.subscribe()) as Box<dyn Send>)
         })
     }
 
-    fn save(&self, journal: Journal) -> BoxFuture<'_, Result<(), BoxError>> {
+    fn save_step<'a>(&'a self, key: &'a str, value: &'a RawJson) -> BoxFuture<'a, Result<(), BoxError>> {
         Box::pin(async move {
             let run = &self.run;
-            if journal.rounds() > self.rounds {
-                return Ok(self.closing.set(journal)?);
-            }
-            run.checkpoint(Event::Stepped(journal)).await;
+            run.write(|| run.ledger.store.add_step(run.lease.clone(), key.into(), value.as_str().into())).await;
             run.unless_halted().await
         })
+    }
+
+    fn end_round(&self, journal: Journal) {
+        let _a_run_has_one_round = self.closing.set(journal);
     }
 }
 

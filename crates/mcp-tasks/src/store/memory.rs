@@ -1,19 +1,27 @@
 //! The store that forgets.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::ops::Bound;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Claim, Lease, Phase, Record, StoreFuture, TaskStore};
+use super::{Admission, Claim, Lease, Phase, Record, Room, StoreFuture, TaskStore};
 
 /// Keeps tasks in this process, and loses them with it. It is meant for tests. Clones share their tasks.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Mutex<Tables>>);
 
-#[derive(Debug, Default)]
+/// Leaves out the tasks, which hold the user's data.
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("MemoryStore").finish_non_exhaustive()
+    }
+}
+
+#[derive(Default)]
 struct Tables {
     rows: HashMap<String, Row>,
     /// Ids by their ticket.
@@ -21,13 +29,15 @@ struct Tables {
     /// When each lease was last renewed.
     running: HashMap<String, Instant>,
     /// Ids by their expiry.
-    resting: BTreeSet<(u64, String)>,
+    expiring: BTreeSet<(u64, String)>,
     /// Owners and ids.
     owned: BTreeSet<(String, String)>,
+    /// Owners, and how many of their tasks have not ended.
+    unfinished: HashMap<String, usize>,
+    steps: HashMap<String, BTreeMap<String, String>>,
     tickets: u64,
 }
 
-#[derive(Debug)]
 struct Row {
     task: Claim,
     ticket: u64,
@@ -46,10 +56,17 @@ impl MemoryStore {
 }
 
 impl TaskStore for MemoryStore {
-    fn create(&self, record: Record, call: String, max_queued: usize) -> StoreFuture<'_, bool> {
+    fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
         self.with(move |tables| {
-            let has_room = record.phase != Phase::Queued || tables.queued.len() < max_queued;
-            has_room.then(|| tables.put(Claim { record, call })).is_some()
+            let unfinished = record.owner.as_ref().map(|owner| tables.unfinished.get(owner).copied().unwrap_or(0));
+            match record.phase {
+                Phase::Queued if unfinished.is_some_and(|count| count >= room.per_owner) => Admission::OwnerIsFull,
+                Phase::Queued if tables.queued.len() >= room.queued => Admission::QueueIsFull,
+                _ => {
+                    tables.put(Claim { record, call });
+                    Admission::Added
+                }
+            }
         })
     }
 
@@ -99,6 +116,20 @@ impl TaskStore for MemoryStore {
         })
     }
 
+    fn add_step(&self, lease: Lease, key: String, value: String) -> StoreFuture<'_, bool> {
+        self.with(move |tables| {
+            let holds = tables.held(&lease).is_some();
+            if holds {
+                tables.steps.entry(lease.id).or_default().entry(key).or_insert(value);
+            }
+            holds
+        })
+    }
+
+    fn steps<'a>(&'a self, id: &'a str) -> StoreFuture<'a, BTreeMap<String, String>> {
+        self.with(move |tables| tables.steps.get(id).cloned().unwrap_or_default())
+    }
+
     fn list<'a>(&'a self, owner: &'a str, after: &'a str, limit: usize) -> StoreFuture<'a, Vec<Record>> {
         self.with(move |tables| {
             let rest = tables.owned.range((Bound::Excluded((owner.to_owned(), after.to_owned())), Bound::Unbounded));
@@ -109,9 +140,13 @@ impl TaskStore for MemoryStore {
 
     fn remove_expired(&self, now: u64, limit: usize) -> StoreFuture<'_, usize> {
         self.with(move |tables| {
-            let expired = tables.resting.iter().take_while(|(until, _)| *until <= now).take(limit);
+            let expired = tables.expiring.iter().take_while(|(until, _)| *until <= now).take(limit);
             let ids: Vec<_> = expired.map(|(_, id)| id.clone()).collect();
-            ids.iter().filter_map(|id| tables.take(id)).count()
+            for id in &ids {
+                tables.take(id);
+                tables.steps.remove(id);
+            }
+            ids.len()
         })
     }
 }
@@ -126,14 +161,20 @@ impl Tables {
         (row.task.record.phase == Phase::Running && row.task.record.epoch == lease.epoch).then_some(row)
     }
 
-    fn put(&mut self, task: Claim) {
+    fn put(&mut self, mut task: Claim) {
         let id = task.record.id.clone();
         self.tickets += 1;
         match task.record.phase {
             Phase::Queued => self.queued.insert((self.tickets, id.clone())),
             Phase::Running => self.running.insert(id.clone(), Instant::now()).is_none(),
-            Phase::Resting { until } => self.resting.insert((until, id.clone())),
+            Phase::Waiting { until } | Phase::Ended { until } => self.expiring.insert((until, id.clone())),
         };
+        if let Phase::Ended { .. } = task.record.phase {
+            task.call = String::new();
+            self.steps.remove(&id);
+        } else if let Some(owner) = &task.record.owner {
+            *self.unfinished.entry(owner.clone()).or_default() += 1;
+        }
         self.owned.extend(task.record.owner.clone().map(|owner| (owner, id.clone())));
         self.rows.insert(id, Row { task, ticket: self.tickets, sequence: 0 });
     }
@@ -142,11 +183,15 @@ impl Tables {
         let (id, Row { task, ticket, .. }) = self.rows.remove_entry(id)?;
         if let Some(owner) = &task.record.owner {
             self.owned.remove(&(owner.clone(), id.clone()));
+            if !matches!(task.record.phase, Phase::Ended { .. }) {
+                let count = self.unfinished.remove(owner).unwrap_or(0);
+                self.unfinished.extend((count > 1).then(|| (owner.clone(), count - 1)));
+            }
         }
         match task.record.phase {
             Phase::Queued => self.queued.remove(&(ticket, id)),
             Phase::Running => self.running.remove(&id).is_some(),
-            Phase::Resting { until } => self.resting.remove(&(until, id)),
+            Phase::Waiting { until } | Phase::Ended { until } => self.expiring.remove(&(until, id)),
         };
         Some(task)
     }

@@ -11,6 +11,7 @@ mod redis;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -30,15 +31,15 @@ pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, BoxError>>;
 /// Each method is atomic, its change is durable and visible to every replica once it returns, and it fails rather
 /// than hangs.
 pub trait TaskStore: Send + Sync + 'static {
-    /// Adds a task, with the `call` that its workers will be given. Returns false, and adds nothing, if it is
-    /// [queued](Phase::Queued) and `max_queued` tasks already are.
-    fn create(&self, record: Record, call: String, max_queued: usize) -> StoreFuture<'_, bool>;
+    /// Adds a task, with the `call` that its workers will be given, if there is `room` for it.
+    fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission>;
 
     /// The task with this id, even if it has expired.
     fn get<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Option<Record>>;
 
     /// If the stored task has the epoch of `record`, takes its phase and state and raises the epoch by one.
-    /// Returns whether it did. The new phase is never [`Phase::Running`].
+    /// Returns whether it did. The new phase is never [`Phase::Running`]. With [`Phase::Ended`], the task's call and
+    /// steps are removed.
     fn replace(&self, record: Record) -> StoreFuture<'_, bool>;
 
     /// Starts up to `limit` tasks running, and raises the epoch of each. It takes first those that were last
@@ -55,10 +56,18 @@ pub trait TaskStore: Send + Sync + 'static {
     /// a higher `sequence` in this epoch. Sequences start at 1.
     fn checkpoint(&self, lease: Lease, sequence: u64, state: String) -> StoreFuture<'_, bool>;
 
+    /// Returns whether the task is still running in the epoch of `lease`. If so, it keeps `value` under `key`, unless
+    /// it has one there. This must not cost more as steps are added.
+    fn add_step(&self, lease: Lease, key: String, value: String) -> StoreFuture<'_, bool>;
+
+    /// The steps that were added to the task with this id, in every epoch.
+    fn steps<'a>(&'a self, id: &'a str) -> StoreFuture<'a, BTreeMap<String, String>>;
+
     /// Up to `limit` of the tasks of `owner` whose ids come after `after`, in the order of their ids' bytes.
     fn list<'a>(&'a self, owner: &'a str, after: &'a str, limit: usize) -> StoreFuture<'a, Vec<Record>>;
 
-    /// Removes up to `limit` tasks that rest until `now` or earlier, and says how many.
+    /// Removes up to `limit` tasks whose [expiry](Phase::expiry) is `now` or earlier, with their calls and steps, and
+    /// says how many.
     fn remove_expired(&self, now: u64, limit: usize) -> StoreFuture<'_, usize>;
 }
 
@@ -92,11 +101,68 @@ pub enum Phase {
     Queued,
     /// Give it to another worker if its lease lapses.
     Running,
-    /// Keep it. It has ended, or is waiting for input.
-    Resting {
-        /// When it expires, in milliseconds since 1970.
+    /// Keep it while it waits for input.
+    Waiting {
+        /// Its [expiry](Self::expiry).
         until: u64,
     },
+    /// Keep it for its outcome. It will not run again.
+    Ended {
+        /// Its [expiry](Self::expiry).
+        until: u64,
+    },
+}
+
+impl Phase {
+    /// When the task is to be removed, in milliseconds since 1970.
+    pub fn expiry(self) -> Option<u64> {
+        match self {
+            Self::Queued | Self::Running => None,
+            Self::Waiting { until } | Self::Ended { until } => Some(until),
+        }
+    }
+
+    /// How the stores of this crate write it.
+    #[cfg(any(feature = "redis", feature = "sqlite"))]
+    fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting { .. } => "waiting",
+            Self::Ended { .. } => "ended",
+        }
+    }
+
+    #[cfg(any(feature = "redis", feature = "sqlite"))]
+    fn named(name: &str, until: u64) -> Self {
+        let unfinished = [Self::Queued, Self::Running, Self::Waiting { until }];
+        unfinished.into_iter().find(|phase| phase.name() == name).unwrap_or(Self::Ended { until })
+    }
+}
+
+/// The bounds within which a [queued](Phase::Queued) task is created. A task in another phase needs no room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Room {
+    /// The most tasks in the queue.
+    pub queued: usize,
+    /// The most tasks of its owner that have not [ended](Phase::Ended). A task without an owner has no such bound.
+    pub per_owner: usize,
+}
+
+impl Room {
+    /// No bounds.
+    pub const ANY: Self = Self { queued: usize::MAX, per_owner: usize::MAX };
+}
+
+/// Whether a task was created. If it was not, nothing was stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    /// It was.
+    Added,
+    /// Its owner is at [`Room::per_owner`].
+    OwnerIsFull,
+    /// Its owner has room, but the queue is at [`Room::queued`].
+    QueueIsFull,
 }
 
 /// A worker's right to run a task.
@@ -132,8 +198,8 @@ impl fmt::Debug for Claim {
 
 /// Lets the store be chosen at run time.
 impl<S: TaskStore + ?Sized> TaskStore for Arc<S> {
-    fn create(&self, record: Record, call: String, max_queued: usize) -> StoreFuture<'_, bool> {
-        (**self).create(record, call, max_queued)
+    fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
+        (**self).create(record, call, room)
     }
 
     fn get<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Option<Record>> {
@@ -154,6 +220,14 @@ impl<S: TaskStore + ?Sized> TaskStore for Arc<S> {
 
     fn checkpoint(&self, lease: Lease, sequence: u64, state: String) -> StoreFuture<'_, bool> {
         (**self).checkpoint(lease, sequence, state)
+    }
+
+    fn add_step(&self, lease: Lease, key: String, value: String) -> StoreFuture<'_, bool> {
+        (**self).add_step(lease, key, value)
+    }
+
+    fn steps<'a>(&'a self, id: &'a str) -> StoreFuture<'a, BTreeMap<String, String>> {
+        (**self).steps(id)
     }
 
     fn list<'a>(&'a self, owner: &'a str, after: &'a str, limit: usize) -> StoreFuture<'a, Vec<Record>> {

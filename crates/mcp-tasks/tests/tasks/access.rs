@@ -1,23 +1,14 @@
 //! A task belongs to its principal.
 
 use mcp_core::Revision;
-use mcp_core::client::Client;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
-use mcp_core::server::{Caller, Context, Next, Principal, Server};
+use mcp_core::server::{Caller, Context, Next, Principal};
 use mcp_tasks::store::{MemoryStore, TaskStore};
 use mcp_tasks::{FollowTasks, TaskClient, TaskStatus, Tasks};
 use serde_json::json;
 
 use crate::extension::listen;
 use crate::support::*;
-
-fn user(subject: &str) -> Principal {
-    Principal::new("https://issuer.example", subject)
-}
-
-async fn sign_in(server: &Server, revision: Revision, who: Principal) -> Client {
-    connect_as(server, plain(revision).extension(FollowTasks), Caller::default().with_principal(who)).await
-}
 
 fn methods(revision: Revision) -> [&'static str; 3] {
     ["tasks/get", if revision == MODERN { "tasks/update" } else { "tasks/result" }, "tasks/cancel"]
@@ -37,7 +28,7 @@ async fn for_anyone_else_a_task_does_not_exist() {
                 let refusal = async |id: &str| {
                     send(&other, method, json!({"taskId": id, "inputResponses": yes_to("confirm")})).await.unwrap_err()
                 };
-                assert_eq!(refusal(task.id()).await, refusal(&"A".repeat(22)).await);
+                assert_eq!(refusal(task.id()).await, refusal(&unknown_id()).await);
             }
             match revision {
                 MODERN => {
@@ -128,7 +119,7 @@ async fn middleware_that_was_added_later_can_still_refuse_a_task() {
         Some(_) => Err(RpcError::invalid_request("Not today")),
         None => next.run().await,
     };
-    let server = builder(Tasks::new(MemoryStore::new()), confirm()).inner_middleware(refuse).build().unwrap();
+    let server = builder(Tasks::new(MemoryStore::new()), confirm()).middleware(refuse).build().unwrap();
     let error = connect(&server, MODERN).await.start_task("confirm", ()).await.unwrap_err();
     assert_eq!(error.code(), Some(ErrorCode::INVALID_REQUEST));
 }

@@ -6,7 +6,7 @@ use mcp_core::server::{Caller, InProcess, ToolError};
 use mcp_core::types::{CallToolResult, SubscriptionFilter};
 use mcp_core::{Result, Revision, json::RawJson};
 use mcp_tasks::store::MemoryStore;
-use mcp_tasks::{EXTENSION, TaskStatus, TaskSupport, TaskTool, Tasks};
+use mcp_tasks::{EXTENSION_ID, TaskStatus, TaskSupport, TaskTool, Tasks};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -27,7 +27,7 @@ async fn next_note(changes: &mut Changes) -> Value {
 #[tokio::test(start_paused = true)]
 async fn a_call_gives_a_handle_and_the_task_gives_the_result() {
     let client = connect(&server(job(&Log::default())), MODERN).await;
-    assert_eq!(json!(client.server().capabilities)["extensions"], json!({EXTENSION: {}}));
+    assert_eq!(json!(client.server().capabilities)["extensions"], json!({EXTENSION_ID: {}}));
     let handle = send(&client, "tools/call", json!({"name": "job", "arguments": {"steps": 2}})).await.unwrap();
     assert_eq!((&handle["resultType"], &handle["status"]), (&json!("task"), &json!("working")));
     assert_eq!((handle.get("ttlMs"), &handle["pollIntervalMs"]), (Some(&Value::Null), &json!(1000)));
@@ -78,7 +78,7 @@ async fn a_client_without_tasks_gets_an_optional_one_inline_and_no_required_one(
             assert_eq!(refusal.code, ErrorCode::METHOD_NOT_FOUND);
             continue;
         }
-        assert_eq!(refusal.data, Some(json!({"requiredCapabilities": {"extensions": {EXTENSION: {}}}})));
+        assert_eq!(refusal.data, Some(json!({"requiredCapabilities": {"extensions": {EXTENSION_ID: {}}}})));
         for method in ["tasks/get", "tasks/update", "tasks/cancel"] {
             assert_eq!(send(&client, method, json!({"taskId": "x"})).await.unwrap_err(), refusal);
         }
@@ -105,7 +105,7 @@ async fn bad_requests_name_their_cause_and_make_no_task() {
     let client = connect(&server(job(&Log::default())), MODERN).await;
     let reply = send(&client, "tools/call", json!({"name": "job", "arguments": {"steps": "many"}})).await.unwrap();
     assert_eq!((&reply["isError"], reply.get("taskId")), (&json!(true), None));
-    let ids = [json!("A".repeat(22)), json!(""), json!("x".repeat(1 << 20)), json!(7), Value::Null];
+    let ids = [json!(unknown_id()), json!(""), json!("x".repeat(1 << 20)), json!(7), Value::Null];
     for (method, id) in
         ["tasks/get", "tasks/update", "tasks/cancel"].iter().flat_map(|one| ids.iter().map(move |id| (one, id)))
     {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use mcp_core::server::{Caller, Principal};
-use mcp_tasks::store::{MemoryStore, Phase, Record, SqliteStore, TaskStore};
+use mcp_tasks::store::{MemoryStore, Phase, Record, Room, SqliteStore, TaskStore};
 use mcp_tasks::{FollowTasks, TaskClient, TaskStatus, TaskTool};
 use rusqlite::Connection;
 use serde_json::json;
@@ -27,7 +27,7 @@ async fn format_1_opens_whole() {
     let server = replica(&SqliteStore::open(path).unwrap(), [job(&log).resumable(true), confirm()]);
     let owner = Caller::default().with_principal(Principal::new("https://issuer.example", "user-a"));
     let client = connect_as(&server, plain(MODERN).extension(FollowTasks), owner).await;
-    let id = |name: &str| format!("{name:_<22}");
+    let id = |name: &str| format!("{name:_<34}");
 
     let completed = client.task(id("completed")).get().await.unwrap();
     assert_eq!(completed.created_at, "2027-01-02T07:59:45.386Z");
@@ -53,9 +53,9 @@ fn a_newer_file_is_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn a_newer_task_is_refused_and_kept() {
-    let (store, id, state) = (MemoryStore::new(), "A".repeat(22), r#"{"value": [], "format": 2}"#);
+    let (store, id, state) = (MemoryStore::new(), unknown_id(), r#"{"value": [], "format": 2}"#);
     let record = Record { id: id.clone(), owner: None, epoch: 0, phase: Phase::Queued, state: state.into() };
-    store.create(record, state.into(), 1).await.unwrap();
+    store.create(record, state.into(), Room::ANY).await.unwrap();
     let task = connect(&replica(&store, confirm()), MODERN).await.task(&id);
     for error in [task.get().await.unwrap_err(), task.cancel().await.unwrap_err()] {
         assert!(error.to_string().contains("format 2") && error.to_string().contains("upgrade"), "{error}");

@@ -44,6 +44,10 @@ async fn a_call_that_asks_becomes_a_task() {
 
     let forbidden = send(&client, "tools/call", json!({"name": "confirm", "task": {}})).await.unwrap_err();
     assert_eq!(forbidden.code, ErrorCode::METHOD_NOT_FOUND);
+    let with =
+        async |task| send(&client, "tools/call", json!({"name": "job", "arguments": {"steps": 0}, "task": task})).await;
+    assert_eq!(with(json!(true)).await.unwrap_err().code, ErrorCode::INVALID_PARAMS);
+    assert_eq!(with(Value::Null).await.unwrap()["content"][0]["text"], "done");
 }
 
 #[tokio::test(start_paused = true)]

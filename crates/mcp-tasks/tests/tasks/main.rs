@@ -9,6 +9,7 @@ mod formats;
 mod hosting;
 mod input;
 mod legacy;
+mod limits;
 mod setup;
 mod stores;
 mod support;

@@ -16,8 +16,9 @@ async fn the_contract_notices_replicas_that_share_nothing() {
 
 #[cfg(feature = "sqlite")]
 mod sqlite {
+    use futures_util::future::join_all;
     use mcp_core::server::Server;
-    use mcp_tasks::store::{SqliteStore, contract};
+    use mcp_tasks::store::{Phase, Record, Room, SqliteStore, TaskStore, contract};
     use mcp_tasks::{TaskClient, Tasks};
     use rusqlite::Connection;
 
@@ -31,7 +32,8 @@ mod sqlite {
             [(); 4].map(|()| scope.spawn(|| SqliteStore::open(&path))).map(|opening| opening.join().unwrap().unwrap())
         });
         contract::check(a, b).await;
-        let leftovers = "SELECT (SELECT count(*) FROM calls) + (SELECT length FROM queue)";
+        let leftovers = "SELECT (SELECT count(*) FROM calls) + (SELECT count(*) FROM steps)
+            + (SELECT count(*) FROM owners) + (SELECT length FROM queue)";
         assert_eq!(Connection::open(&path).unwrap().query_row(leftovers, [], |row| row.get(0)), Ok(0));
     }
 
@@ -84,5 +86,25 @@ mod sqlite {
         assert_eq!(file.query_row("SELECT count(*) FROM tasks", [], |row| row.get(0)), Ok(0));
         file.execute_batch("DROP TRIGGER full").unwrap();
         assert_eq!(client.call("confirm", ()).await.unwrap().text(), "true");
+    }
+
+    /// SQLite may roll back a whole transaction when the disk is full.
+    #[tokio::test]
+    async fn a_write_that_does_not_fit_fails_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("tasks.db");
+        let (store, file) = (SqliteStore::open(&path).unwrap(), Connection::open(&path).unwrap());
+        // While the lock is held, the writes gather behind the first.
+        file.execute_batch(
+            "CREATE TRIGGER full BEFORE INSERT ON calls WHEN new.call = '5' BEGIN SELECT raise(ROLLBACK, 'full'); END;
+             BEGIN IMMEDIATE",
+        )
+        .unwrap();
+        let task = |n: u8| Record { id: n.to_string(), owner: None, epoch: 0, phase: Phase::Queued, state: "".into() };
+        let writes = join_all((0..10).map(|n| store.create(task(n), n.to_string(), Room::ANY)));
+        let (outcomes, ()) = tokio::join!(biased; writes, async { file.execute_batch("COMMIT").unwrap() });
+        for (n, outcome) in outcomes.iter().enumerate() {
+            assert_eq!((outcome.is_ok(), store.get(&n.to_string()).await.unwrap().is_some()), (n != 5, n != 5), "{n}");
+        }
     }
 }

@@ -1,16 +1,19 @@
 //! Servers, clients, and a store that a test can cut off.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use mcp_core::client::{Client, ClientBuilder, Round};
 use mcp_core::jsonrpc::RpcError;
-use mcp_core::server::{Caller, Context, NoArguments, Primitives, Server, ServerBuilder, ServerTool, ToolError};
+use mcp_core::server::{
+    Caller, Context, NoArguments, Primitives, Principal, Server, ServerBuilder, ServerTool, ToolError,
+};
 use mcp_core::transport::in_memory;
 use mcp_core::types::ElicitResult;
 use mcp_core::{Error, Result, Revision};
-use mcp_tasks::store::{Claim, Lease, MemoryStore, Record, StoreFuture, TaskStore};
+use mcp_tasks::store::{Admission, Claim, Lease, MemoryStore, Record, Room, StoreFuture, TaskStore};
 use mcp_tasks::{FollowTasks, Started, Task, TaskClient, TaskHandle, TaskStatus, TaskTool, Tasks};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -109,6 +112,19 @@ pub(crate) async fn connect(server: &Server, revision: Revision) -> Client {
     connect_as(server, plain(revision).extension(FollowTasks), Caller::default()).await
 }
 
+pub(crate) fn user(subject: &str) -> Principal {
+    Principal::new("https://issuer.example", subject)
+}
+
+pub(crate) async fn sign_in(server: &Server, revision: Revision, who: Principal) -> Client {
+    connect_as(server, plain(revision).extension(FollowTasks), Caller::default().with_principal(who)).await
+}
+
+/// It has the shape of an id.
+pub(crate) fn unknown_id() -> String {
+    "A".repeat(34)
+}
+
 pub(crate) async fn start(client: &Client, tool: &str, arguments: Value) -> TaskHandle {
     match client.start_task(tool, arguments).await.unwrap() {
         Started::Task(task) => task,
@@ -158,11 +174,13 @@ pub(crate) async fn eventually<T>(mut check: impl AsyncFnMut() -> Option<T>) -> 
 pub(crate) struct Link {
     store: MemoryStore,
     cut: Arc<AtomicBool>,
+    /// The bytes that runs have written before their last write.
+    pub(crate) written: Arc<AtomicUsize>,
 }
 
 impl Link {
     pub(crate) fn to(store: &MemoryStore) -> Self {
-        Self { store: store.clone(), cut: Arc::default() }
+        Self { store: store.clone(), cut: Arc::default(), written: Arc::default() }
     }
 
     pub(crate) fn cut(&self, cut: bool) {
@@ -175,8 +193,8 @@ impl Link {
 }
 
 impl TaskStore for Link {
-    fn create(&self, record: Record, call: String, max_queued: usize) -> StoreFuture<'_, bool> {
-        self.pass(self.store.create(record, call, max_queued))
+    fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
+        self.pass(self.store.create(record, call, room))
     }
 
     fn get<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Option<Record>> {
@@ -196,7 +214,17 @@ impl TaskStore for Link {
     }
 
     fn checkpoint(&self, lease: Lease, sequence: u64, state: String) -> StoreFuture<'_, bool> {
+        self.written.fetch_add(state.len(), SeqCst);
         self.pass(self.store.checkpoint(lease, sequence, state))
+    }
+
+    fn add_step(&self, lease: Lease, key: String, value: String) -> StoreFuture<'_, bool> {
+        self.written.fetch_add(key.len() + value.len(), SeqCst);
+        self.pass(self.store.add_step(lease, key, value))
+    }
+
+    fn steps<'a>(&'a self, id: &'a str) -> StoreFuture<'a, BTreeMap<String, String>> {
+        self.pass(self.store.steps(id))
     }
 
     fn list<'a>(&'a self, owner: &'a str, after: &'a str, limit: usize) -> StoreFuture<'a, Vec<Record>> {

@@ -109,6 +109,48 @@ async fn a_task_that_kills_every_worker_fails_at_the_attempt_limit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_task_that_takes_a_step_in_each_run_outlives_the_attempt_limit() {
+    let (store, log) = (MemoryStore::new(), Log::default());
+    let servers = [(); 5].map(|()| {
+        let (link, log) = (Link::to(&store), log.clone());
+        let tasks = Tasks::new(link.clone()).limits(|limits| limits.max_attempts = 1);
+        let limp = tool("limp", move |ctx| {
+            let (link, log) = (link.clone(), log.clone());
+            async move {
+                for step in 0..3 {
+                    let before = log.lines().len();
+                    let work = async {
+                        log.push(step);
+                        Ok(())
+                    };
+                    ctx.step(&step.to_string(), work).await?;
+                    link.cut(log.lines().len() > before);
+                    sleep(60 * SECOND * u32::from(log.lines().len() > before)).await;
+                }
+                Ok("done")
+            }
+        });
+        builder(tasks, limp.resumable(true)).build().unwrap()
+    });
+    let idle = Tasks::new(store.clone()).limits(|limits| limits.max_running = 0);
+    let client = connect(&builder(idle, tool("limp", async |_| Ok(()))).build().unwrap(), MODERN).await;
+    assert_eq!(client.call("limp", ()).await.unwrap().text(), "done");
+    assert_eq!(log.lines(), ["0", "1", "2"]);
+    drop(servers);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_costs_the_same_however_many_came_before() {
+    let written = async |steps: u32| {
+        let (link, task) = start_on_link(&MemoryStore::new(), job(&Log::default()), steps).await;
+        task.result().await.unwrap();
+        link.written.load(std::sync::atomic::Ordering::SeqCst)
+    };
+    let (few, many) = (written(20).await, written(200).await);
+    assert!(many < 11 * few, "20 steps wrote {few} bytes, and 200 wrote {many}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_task_whose_tool_no_replica_has_fails_in_the_end() {
     let store = MemoryStore::new();
     let idle = Tasks::new(store.clone()).limits(|limits| limits.max_running = 0);
@@ -265,8 +307,9 @@ async fn a_blocking_handler_whose_lease_has_lapsed_begins_no_step() {
             seen.push("paid twice");
             Ok(())
         }));
-        seen.push(if paid.is_ok() { "went on" } else { "stopped" });
-        paid
+        // A cause that is logged would read "Internal error".
+        seen.push(paid.map_or_else(|error| error.into_rpc_error().message, |()| "went on".into()));
+        Ok(())
     });
     let on = |tasks: Tasks, tool: ServerTool| {
         builder(tasks.limits(|limits| limits.lease = 2 * SECOND), tool.resumable(true)).build().unwrap()
@@ -281,7 +324,7 @@ async fn a_blocking_handler_whose_lease_has_lapsed_begins_no_step() {
     log.reaches(3).await;
     link.cut(false);
     log.reaches(4).await;
-    assert_eq!(log.lines(), ["cut off", "paid", "awake", "stopped"]);
+    assert_eq!(log.lines(), ["cut off", "paid", "awake", "The task is no longer run here"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::journal::fingerprint;
-use super::{Entry, InputError};
+use super::{Entry, InputError, Round};
 use crate::json::{DecodeError, JsonObject, RawJson};
 use crate::schema::{Checker, SchemaError};
 use crate::server::tool_error::Failure;
@@ -49,8 +49,10 @@ impl Context {
         requests: impl IntoIterator<Item = (K, InputRequest)>,
         state: Option<String>,
     ) -> ToolError {
+        let mut keys = Round::default();
         let lower = |(key, ask): (K, InputRequest)| {
             let key = key.into();
+            keys.claim(Entry::Ask, &key)?;
             era::lower_ask(self, &key, ask).map(|ask| (key, ask)).map_err(InputError::Unsupported)
         };
         let opened = requests.into_iter().map(lower).collect::<Result<Vec<_>, _>>().and_then(|asks| {
@@ -64,7 +66,7 @@ impl Context {
 
     /// The client's answer to the request under `key` in the previous round, if it gave one.
     pub fn input_response<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, InputError> {
-        let answer = self.state().input.journal.latest_answers().find(|one| one.0 == key).map(|one| one.1.clone());
+        let answer = self.state().input.journal.latest_answer(key).cloned();
         answer.map(|answer| parse_answer(key, &answer)).transpose()
     }
 

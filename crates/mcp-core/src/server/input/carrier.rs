@@ -1,5 +1,7 @@
 //! How asks and the journal travel: in sealed state, on the call's own stream, or through a keeper.
 
+use std::collections::BTreeMap;
+
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,7 +21,7 @@ pub(super) async fn open_journal(ctx: &Context) -> Result<Journal, RpcError> {
     #[serde(rename_all = "camelCase")]
     struct Carried {
         request_state: Option<String>,
-        input_responses: Option<JsonObject>,
+        input_responses: Option<BTreeMap<String, RawJson>>,
     }
     if let Some(resumed) = &ctx.caller().resumed {
         return Ok(resumed.journal.clone());
@@ -33,7 +35,7 @@ pub(super) async fn open_journal(ctx: &Context) -> Result<Journal, RpcError> {
     let opened = seal::open(&keys(ctx).await?, &binding(ctx), &sealed, seal::now())?;
     let mut journal: Journal = serde_json::from_slice(&opened).map_err(RpcError::internal)?;
     for (key, answer) in answers {
-        journal.answer(&key, Ok(answer.into()));
+        journal.answer(&key, Ok(answer));
     }
     Ok(journal)
 }
@@ -41,8 +43,9 @@ pub(super) async fn open_journal(ctx: &Context) -> Result<Journal, RpcError> {
 /// Sends `asks` on their way. Returns the reply that ends this request, or `None` once a legacy client has answered.
 pub(super) async fn carry(ctx: &Context, asks: Vec<(String, InputRequest)>) -> Result<Option<Reply>, RpcError> {
     let mut result = InputRequiredResult::default();
-    if ctx.caller().resumed.is_some() {
-        ctx.save_journal().await.map_err(|error| error.into_rpc_error())?;
+    if let Some(keeper) = ctx.keeper() {
+        let journal = ctx.state().input.journal.clone();
+        keeper.end_round(journal);
     } else if ctx.revision().is_modern() {
         result.request_state = Some(sealed_journal(ctx).await?);
     } else {
@@ -83,7 +86,8 @@ fn binding(ctx: &Context) -> Vec<u8> {
     let mut arguments = json::decode(params.arguments()).unwrap_or_else(|_| Value::from(params.arguments()));
     arguments.sort_all_objects();
     let (server, principal) = (&ctx.server().info().name, ctx.principal().map(|who| who.key()));
-    json!([server, principal, ctx.method(), params.name(), params.uri(), arguments]).to_string().into_bytes()
+    let call = (server, principal, ctx.method(), params.name(), params.uri(), arguments);
+    serde_json::to_vec(&call).expect("text and JSON values always encode")
 }
 
 impl Context {

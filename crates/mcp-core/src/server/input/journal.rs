@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::json::{JsonObject, RawJson};
+use crate::json::RawJson;
 use crate::jsonrpc::RpcError;
 use crate::types::InputRequest;
 use crate::{BoxError, BoxFuture};
 
-/// The steps that a call has taken, the questions that it has asked and the answers so far.
+/// The questions that a call has asked, the answers so far, and those of its steps that no [`JournalKeeper`] has.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Journal {
@@ -36,26 +36,27 @@ struct Question {
 pub(super) type Answer = Result<RawJson, RpcError>;
 
 /// Stores the journal of a call that outlives its request. See [`Caller::resuming`](crate::server::Caller).
+///
+/// It keeps the steps one by one, so that a step costs the same however many came before it.
 pub trait JournalKeeper: Send + Sync + 'static {
+    /// The value that was saved under `key`.
+    fn saved_step(&self, key: &str) -> Option<RawJson>;
+
     /// Awaited before a step's work begins, which an error prevents. The step holds what this gives until it has been
     /// saved or has failed.
-    fn begin_step(&self) -> BoxFuture<'_, Result<Box<dyn Send>, BoxError>> {
-        Box::pin(async { Ok(Box::new(()) as Box<dyn Send>) })
-    }
+    fn begin_step(&self) -> BoxFuture<'_, Result<Box<dyn Send>, BoxError>>;
 
-    /// Makes `journal` durable. An error fails the step or the round, so the handler goes no further.
-    fn save(&self, journal: Journal) -> BoxFuture<'_, Result<(), BoxError>>;
+    /// Makes a step durable. An error fails the step.
+    fn save_step<'a>(&'a self, key: &'a str, value: &'a RawJson) -> BoxFuture<'a, Result<(), BoxError>>;
+
+    /// Takes the journal with which the round has ended, ahead of the `input_required` result.
+    fn end_round(&self, journal: Journal);
 }
 
 impl Journal {
     /// How many times the call has stopped to ask.
     pub fn rounds(&self) -> u32 {
         self.rounds
-    }
-
-    /// The keys of the latest round's questions that have no answer yet.
-    pub fn unanswered(&self) -> impl Iterator<Item = &str> {
-        self.latest().filter(|(_, question)| question.answer.is_none()).map(|(key, _)| key.as_str())
     }
 
     /// Records the answer to an open question. Returns false, and ignores it, if `key` names none.
@@ -65,9 +66,8 @@ impl Journal {
     }
 
     /// The journal of a first round whose client answered without being asked.
-    pub(super) fn answered_in_advance(answers: JsonObject) -> Self {
-        let question =
-            |answer: serde_json::Value| Question { fingerprint: None, round: 0, answer: Some(Ok(answer.into())) };
+    pub(super) fn answered_in_advance(answers: BTreeMap<String, RawJson>) -> Self {
+        let question = |answer| Question { fingerprint: None, round: 0, answer: Some(Ok(answer)) };
         Self {
             questions: answers.into_iter().map(|(key, answer)| (key, question(answer))).collect(),
             ..Self::default()
@@ -81,8 +81,9 @@ impl Journal {
         if asked == fingerprint { question.answer.clone() } else { None }
     }
 
-    pub(super) fn latest_answers(&self) -> impl Iterator<Item = (&str, &RawJson)> {
-        self.latest().filter_map(|(key, question)| Some((key.as_str(), question.answer.as_ref()?.as_ref().ok()?)))
+    /// The answer under `key`, if the latest round brought it.
+    pub(super) fn latest_answer(&self, key: &str) -> Option<&RawJson> {
+        self.questions.get(key).filter(|question| question.round == self.rounds)?.answer.as_ref()?.as_ref().ok()
     }
 
     /// Ends a round with `asks` open. Answers that nothing used are dropped, so a client cannot grow the state.
@@ -93,10 +94,6 @@ impl Journal {
             let question = Question { fingerprint: Some(fingerprint(ask)), round: self.rounds, answer: None };
             self.questions.insert(key.clone(), question);
         }
-    }
-
-    fn latest(&self) -> impl Iterator<Item = (&String, &Question)> {
-        self.questions.iter().filter(|(_, question)| question.round == self.rounds)
     }
 }
 

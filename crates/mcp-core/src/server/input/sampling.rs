@@ -1,5 +1,7 @@
 //! Asking the client's model.
 
+use std::collections::BTreeSet;
+
 use super::InputError;
 use crate::server::{Context, Reply, ToolError, ToolOutput};
 use crate::types::{
@@ -11,7 +13,7 @@ impl Context {
     /// Asks the client's model for a message. Like [`elicit`](Self::elicit), this ends the round the first time.
     #[deprecated(note = "MCP 2026-07-28 deprecates sampling; call a model provider directly")]
     pub async fn sample(&self, key: &str, params: CreateMessageParams) -> Result<CreateMessageResult, InputError> {
-        self.ask(key, InputRequest::CreateMessage(params)).await
+        self.ask_model(key, params).await
     }
 
     /// Samples until the model stops using `params.tools`, running each use with `run_tool`, once.
@@ -31,7 +33,7 @@ impl Context {
     {
         loop {
             let turn = format!("{key}.{}", params.messages.len());
-            let reply: CreateMessageResult = self.ask(&turn, InputRequest::CreateMessage(params.clone())).await?;
+            let reply = self.ask_model(&turn, params.clone()).await?;
             let mut results = Vec::new();
             for block in &reply.content {
                 let SamplingContent::ToolUse(call) = block else { continue };
@@ -46,6 +48,33 @@ impl Context {
             params.messages.push(SamplingMessage::new(Role::User, results));
         }
     }
+
+    async fn ask_model(&self, key: &str, params: CreateMessageParams) -> Result<CreateMessageResult, InputError> {
+        if !pairs_tool_results(&params.messages) {
+            let rule = "each message with tool uses must be followed by one with their results and nothing else";
+            return Err(InputError::Misuse(format!("the messages of {key:?}: {rule}")));
+        }
+        self.ask(key, InputRequest::CreateMessage(params)).await
+    }
+}
+
+fn pairs_tool_results(messages: &[SamplingMessage]) -> bool {
+    let mut awaited = BTreeSet::new();
+    for message in messages {
+        let (mut uses, mut results, mut has_more) = (BTreeSet::new(), BTreeSet::new(), message.role != Role::User);
+        for block in &message.content {
+            match block {
+                SamplingContent::ToolResult(result) => results.extend([&result.tool_use_id]),
+                SamplingContent::ToolUse(call) => uses.extend([&call.id]),
+                _ => has_more = true,
+            }
+        }
+        if results != awaited || !results.is_empty() && (has_more || !uses.is_empty()) {
+            return false;
+        }
+        awaited = uses;
+    }
+    awaited.is_empty()
 }
 
 fn tool_result<T: ToolOutput<M>, M>(

@@ -74,18 +74,21 @@ pub(super) fn seal(key: &SealingKey, binding: &[u8], payload: &[u8], expiry: Dur
 }
 
 pub(super) fn open(keys: &[SealingKey], binding: &[u8], token: &str, now: Duration) -> Result<Vec<u8>, RpcError> {
+    let refuse = |problem| Err(RpcError::invalid_params(format!("requestState {problem}")));
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
+    if bytes.first().is_some_and(|format| *format > FORMAT) {
+        return refuse("is damaged, or was issued by a newer release of this server; start the call again");
+    }
     let decrypt = || {
-        let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
         let (nonce, msg) = bytes.strip_prefix(&[FORMAT])?.split_first_chunk::<NONCE_BYTES>()?;
         keys.iter().find_map(|key| key.cipher().decrypt(&(*nonce).into(), Payload { msg, aad: binding }).ok())
     };
-    let plain = decrypt();
-    match plain.as_deref().and_then(<[u8]>::split_first_chunk) {
+    match decrypt().as_deref().and_then(<[u8]>::split_first_chunk) {
         Some((expiry, payload)) if now.as_millis() < u64::from_be_bytes(*expiry).into() => Ok(payload.to_vec()),
-        Some(_) => Err(RpcError::invalid_params("requestState has expired (state_lifetime); start the call again")),
-        None => Err(RpcError::invalid_params(
-            "requestState was not issued for this call by this server. If the server has restarted or has \
-             replicas, it needs sealing_keys or a shared backplane.",
-        )),
+        Some(_) => refuse("has expired (state_lifetime); start the call again"),
+        None => refuse(
+            "was not issued for this call by this server. If the server has restarted or has replicas, it needs \
+             sealing_keys or a shared backplane.",
+        ),
     }
 }

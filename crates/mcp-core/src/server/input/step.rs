@@ -6,7 +6,7 @@ use std::pin::pin;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Entry, InputError};
+use super::{Entry, InputError, JournalKeeper};
 use crate::json::RawJson;
 use crate::server::{Context, ToolError};
 
@@ -51,7 +51,7 @@ impl Context {
             input.round()?.claim(Entry::Step, key)?;
             input.journal.steps.get(key).cloned()
         };
-        let value = match recorded {
+        let value = match recorded.or_else(|| self.keeper()?.saved_step(key)) {
             Some(value) => value,
             None => self.take_step(key, async { Ok(RawJson::new(&work.await?)?) }).await?,
         };
@@ -72,8 +72,8 @@ impl Context {
         work: impl Future<Output = Result<RawJson, ToolError>>,
     ) -> Result<RawJson, ToolError> {
         let mut hold = Some(RoundHold::new(self));
-        let _under_way = match &self.caller().resumed {
-            Some(resumed) => Some(resumed.keeper.begin_step().await?),
+        let _under_way = match self.keeper() {
+            Some(keeper) => Some(keeper.begin_step().await?),
             None => None,
         };
         let mut work = pin!(work);
@@ -88,17 +88,15 @@ impl Context {
             polled
         })
         .await?;
-        self.state().input.journal.steps.insert(key.to_owned(), value.clone());
-        self.save_journal().await?;
+        match self.keeper() {
+            Some(keeper) => keeper.save_step(key, &value).await?,
+            None => drop(self.state().input.journal.steps.insert(key.to_owned(), value.clone())),
+        }
         Ok(value)
     }
 
-    /// Hands the journal to the keeper of a resumed call.
-    pub(super) async fn save_journal(&self) -> Result<(), ToolError> {
-        let Some(resumed) = &self.caller().resumed else { return Ok(()) };
-        let _in_order = resumed.saving.lock().await;
-        let journal = self.state().input.journal.clone();
-        Ok(resumed.keeper.save(journal).await?)
+    pub(super) fn keeper(&self) -> Option<&dyn JournalKeeper> {
+        self.caller().resumed.as_ref().map(|resumed| &*resumed.keeper)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use iri_string::types::IriStr;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -33,17 +34,18 @@ impl Context {
         message: impl Into<String>,
         url: impl Into<String>,
     ) -> Result<(), InputError> {
-        accepted(self.ask(key, url_request(message, url)).await?).map(drop)
+        accepted(self.ask(key, url_request(message, url)?).await?).map(drop)
     }
 
     /// Gives up on this call until the user has finished at `url`: return the error. The client calls again later.
     ///
     /// A 2025-11-25 client gets error -32042, and a modern one an `input_required` result.
     pub fn require_url(&self, key: &str, message: impl Into<String>, url: impl Into<String>) -> ToolError {
-        if let Err(refusal) = self.input_response(key).and_then(|answer| answer.map(accepted).transpose()) {
-            return refusal.into();
-        }
-        let request = url_request(message, url);
+        let not_refused = self.input_response(key).and_then(|answer| answer.map(accepted).transpose());
+        let request = match not_refused.and_then(|_| url_request(message, url)) {
+            Ok(request) => request,
+            Err(error) => return error.into(),
+        };
         if self.revision().is_modern() {
             return self.input_required([(key, request)], self.request_state());
         }
@@ -78,6 +80,12 @@ impl Server {
     }
 }
 
-fn url_request(message: impl Into<String>, url: impl Into<String>) -> InputRequest {
-    InputRequest::Elicit(ElicitParams::Url(ElicitUrlParams::new(message, url)))
+fn url_request(message: impl Into<String>, url: impl Into<String>) -> Result<InputRequest, InputError> {
+    let url = url.into();
+    // Browsers take much that RFC 3986 does not, such as `?a[]=1`, so only what precedes the path is checked.
+    let origin = url.split(['?', '#']).next().unwrap_or_default().splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+    if IriStr::new(&origin).is_err() {
+        return Err(InputError::Misuse(format!("a visit needs an absolute URL, and not one that begins {origin:?}")));
+    }
+    Ok(InputRequest::Elicit(ElicitParams::Url(ElicitUrlParams::new(message, url))))
 }

@@ -1,11 +1,12 @@
 //! The store for a cluster. All of its logic is in `store.lua`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use mcp_core::BoxError;
 use mcp_http::redis::{FromRedisValue, Redis, Script, ToRedisArgs};
 
-use super::{Claim, Lease, Phase, Record, StoreFuture, TaskStore, millis};
+use super::{Admission, Claim, Lease, Phase, Record, Room, StoreFuture, TaskStore, millis};
 
 static STORE: Script = Script::new(include_str!("store.lua"));
 
@@ -33,9 +34,16 @@ impl RedisStore {
 }
 
 impl TaskStore for RedisStore {
-    fn create(&self, mut record: Record, call: String, max_queued: usize) -> StoreFuture<'_, bool> {
+    fn create(&self, mut record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
         let owner = Vec::from_iter(record.owner.take());
-        Box::pin(self.run("create", (arguments_of(record), call, max_queued, owner)))
+        let arguments = (arguments_of(record), call, room.queued, room.per_owner, owner);
+        Box::pin(async move {
+            Ok(match self.run::<String>("create", arguments).await?.as_str() {
+                "added" => Admission::Added,
+                "owner" => Admission::OwnerIsFull,
+                _ => Admission::QueueIsFull,
+            })
+        })
     }
 
     fn get<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Option<Record>> {
@@ -61,6 +69,14 @@ impl TaskStore for RedisStore {
         Box::pin(self.run("checkpoint", (lease.id, lease.epoch, sequence, state)))
     }
 
+    fn add_step(&self, lease: Lease, key: String, value: String) -> StoreFuture<'_, bool> {
+        Box::pin(self.run("add_step", (lease.id, lease.epoch, key, value)))
+    }
+
+    fn steps<'a>(&'a self, id: &'a str) -> StoreFuture<'a, BTreeMap<String, String>> {
+        Box::pin(self.run("steps", id))
+    }
+
     fn list<'a>(&'a self, owner: &'a str, after: &'a str, limit: usize) -> StoreFuture<'a, Vec<Record>> {
         Box::pin(async move {
             let page: Vec<Fields> = self.run("list", (owner, after, count(limit))).await?;
@@ -74,20 +90,11 @@ impl TaskStore for RedisStore {
 }
 
 fn arguments_of(Record { id, epoch, phase, state, .. }: Record) -> impl ToRedisArgs + Send {
-    match phase {
-        Phase::Resting { until } => (id, "resting", until, epoch, state),
-        // Only a claim starts a task running.
-        Phase::Queued | Phase::Running => (id, "queued", 0, epoch, state),
-    }
+    (id, phase.name(), phase.expiry().unwrap_or(0), epoch, state)
 }
 
 fn record_of((id, owner, epoch, phase, until, state): Fields) -> Record {
-    let phase = match phase.as_str() {
-        "queued" => Phase::Queued,
-        "running" => Phase::Running,
-        _ => Phase::Resting { until },
-    };
-    Record { id, owner, epoch, phase, state }
+    Record { id, owner, epoch, phase: Phase::named(&phase, until), state }
 }
 
 /// Lua counts in floats.

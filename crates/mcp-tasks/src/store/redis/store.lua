@@ -1,21 +1,28 @@
 -- The task store. Redis runs a script alone, so each operation is atomic.
 --
 -- KEYS[1] is a prefix with a hash tag, so the keys that are made from it share a slot:
---   format       the version of this layout
---   task:ID      a hash: owner, epoch, sequence, phase, until, entry, state, call
---   work         a stream with an entry for each queued or running task; a pending entry is a lease
---   resting      ids, scored by their expiry
---   owner:OWNER  ids, in the order of their bytes
+--   format            the version of this layout
+--   task:ID           a hash: owner, epoch, sequence, phase, until, entry, state, call
+--   steps:ID          a hash of the task's steps
+--   work              a stream with an entry for each queued or running task; a pending entry is a lease
+--   expiring          the ids of the other tasks, scored by their expiry
+--   owner:OWNER       ids, in the order of their bytes
+--   unfinished:OWNER  a set of the ids that have not ended
+--
+-- Redis undoes nothing when a script fails. Out of memory, it refuses a script's first write if that is one that takes
+-- memory, and no later one. So an operation is made whole or not at all, and a full Redis still lets tasks end.
 
 local FORMAT = 1
 -- Epochs tell workers apart, so they share one consumer and none is left behind by a crash.
 local GROUP, CONSUMER = 'workers', 'worker'
 
 local prefix = KEYS[1]
-local work, resting = prefix .. 'work', prefix .. 'resting'
+local work, expiring = prefix .. 'work', prefix .. 'expiring'
 
 local function task(id) return prefix .. 'task:' .. id end
+local function steps(id) return prefix .. 'steps:' .. id end
 local function owned(owner) return prefix .. 'owner:' .. owner end
+local function unfinished(owner) return prefix .. 'unfinished:' .. owner end
 
 local function read(id)
   local fields = redis.call('HMGET', task(id), 'owner', 'epoch', 'phase', 'until', 'state')
@@ -32,15 +39,20 @@ local function acknowledge(entry)
   redis.call('XDEL', work, entry)
 end
 
-local function enter(id, phase, expiry, epoch, state)
+local function enter(id, owner, phase, expiry, epoch, state)
   local entry = ''
   if phase == 'queued' then
     if not has_work() then redis.call('XGROUP', 'CREATE', work, GROUP, 0, 'MKSTREAM') end
     entry = redis.call('XADD', work, '*', 'id', id)
   else
-    redis.call('ZADD', resting, expiry, id)
+    redis.call('ZADD', expiring, expiry, id)
   end
   redis.call('HSET', task(id), 'phase', phase, 'until', expiry, 'entry', entry, 'epoch', epoch, 'state', state)
+  if owner then redis.call(phase == 'ended' and 'SREM' or 'SADD', unfinished(owner), id) end
+  if phase == 'ended' then
+    redis.call('HDEL', task(id), 'call')
+    redis.call('UNLINK', steps(id))
+  end
 end
 
 -- The stream entry and the sequence of a task that is running in this epoch.
@@ -51,31 +63,31 @@ end
 
 local operations = {}
 
-function operations.create(id, phase, expiry, epoch, state, call, max_queued, owner)
+function operations.create(id, phase, expiry, epoch, state, call, max_queued, per_owner, owner)
   -- A client may send a command again after it has lost the reply.
-  if redis.call('EXISTS', task(id)) == 1 then return 1 end
+  if redis.call('EXISTS', task(id)) == 1 then return 'added' end
   if phase == 'queued' then
+    if owner and redis.call('SCARD', unfinished(owner)) >= tonumber(per_owner) then return 'owner' end
     local queued = has_work() and redis.call('XLEN', work) - redis.call('XPENDING', work, GROUP)[1] or 0
-    if queued >= tonumber(max_queued) then return 0 end
+    if queued >= tonumber(max_queued) then return 'queue' end
   end
-  -- Out of memory, Redis refuses a script's first write, if that is one that takes memory.
   redis.call('HSET', task(id), 'call', call)
   redis.call('SET', prefix .. 'format', FORMAT)
-  enter(id, phase, expiry, epoch, state)
+  enter(id, owner, phase, expiry, epoch, state)
   if owner then
     redis.call('HSET', task(id), 'owner', owner)
     redis.call('ZADD', owned(owner), 0, id)
   end
-  return 1
+  return 'added'
 end
 
 operations.get = read
 
 function operations.replace(id, phase, expiry, epoch, state)
-  local old = redis.call('HMGET', task(id), 'epoch', 'phase', 'entry')
+  local old = redis.call('HMGET', task(id), 'epoch', 'entry', 'owner')
   if old[1] ~= epoch then return 0 end
-  if old[2] == 'resting' then redis.call('ZREM', resting, id) else acknowledge(old[3]) end
-  enter(id, phase, expiry, digits(epoch + 1), state)
+  if old[2] == '' then redis.call('ZREM', expiring, id) else acknowledge(old[2]) end
+  enter(id, old[3], phase, expiry, digits(epoch + 1), state)
   return 1
 end
 
@@ -94,7 +106,8 @@ function operations.claim(limit, lease)
     claims[#claims + 1] = { read(id), redis.call('HGET', task(id), 'call') }
   end
   for _, lapsed in ipairs(redis.call('XPENDING', work, GROUP, 'IDLE', lease, '-', '+', limit)) do
-    start(redis.call('XCLAIM', work, GROUP, CONSUMER, 0, lapsed[1])[1])
+    -- It gives nothing for an entry that has been trimmed from the stream.
+    for _, entry in ipairs(redis.call('XCLAIM', work, GROUP, CONSUMER, 0, lapsed[1])) do start(entry) end
   end
   if #claims < tonumber(limit) then
     local fresh = redis.call('XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', limit - #claims, 'STREAMS', work, '>')
@@ -121,6 +134,14 @@ function operations.checkpoint(id, epoch, sequence, state)
   return 1
 end
 
+function operations.add_step(id, epoch, key, value)
+  if not held(id, epoch) then return 0 end
+  redis.call('HSETNX', steps(id), key, value)
+  return 1
+end
+
+function operations.steps(id) return redis.call('HGETALL', steps(id)) end
+
 function operations.list(owner, after, limit)
   local records = {}
   for _, id in ipairs(redis.call('ZRANGE', owned(owner), '(' .. after, '+', 'BYLEX', 'LIMIT', 0, limit)) do
@@ -130,12 +151,15 @@ function operations.list(owner, after, limit)
 end
 
 function operations.remove_expired(now, limit)
-  local ids = redis.call('ZRANGE', resting, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit)
+  local ids = redis.call('ZRANGE', expiring, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit)
   for _, id in ipairs(ids) do
     local owner = redis.call('HGET', task(id), 'owner')
-    if owner then redis.call('ZREM', owned(owner), id) end
-    redis.call('ZREM', resting, id)
-    redis.call('UNLINK', task(id))
+    if owner then
+      redis.call('ZREM', owned(owner), id)
+      redis.call('SREM', unfinished(owner), id)
+    end
+    redis.call('ZREM', expiring, id)
+    redis.call('UNLINK', task(id), steps(id))
   end
   return #ids
 end
@@ -144,4 +168,4 @@ local format = tonumber(redis.call('GET', prefix .. 'format') or FORMAT)
 if format > FORMAT then
   return redis.error_reply('ERR the task store has format ' .. format .. ', and this release reads ' .. FORMAT .. '; upgrade')
 end
-return operations[ARGV[1]](unpack(ARGV, 2, 9))
+return operations[ARGV[1]](unpack(ARGV, 2, 10))

@@ -29,7 +29,6 @@ pub(super) fn open(path: &Path) -> Result<(Connection, Connection), BoxError> {
 pub(super) fn reserve(path: &Path, server: &str) -> Result<(), BoxError> {
     let mut connection = connect(path)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    transaction.execute("CREATE TABLE IF NOT EXISTS server (name TEXT NOT NULL) STRICT", [])?;
     transaction.execute("INSERT INTO server SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM server)", [server])?;
     let holder: String = transaction.query_row("SELECT name FROM server", [], |row| row.get(0))?;
     if holder != server {
@@ -55,6 +54,8 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     // With anything less, a power cut can undo a commit. `fullfsync` matters on macOS only.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
+    // Otherwise the log keeps the size of the largest transaction there has been.
+    connection.pragma_update(None, "journal_size_limit", 16 << 20)?;
     Ok(connection)
 }
 

@@ -3,6 +3,7 @@
 mod file;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use tokio::sync::Mutex;
 use writer::Writer;
 
-use super::{Claim, Lease, Phase, Record, StoreFuture, TaskStore, millis, now};
+use super::{Admission, Claim, Lease, Phase, Record, Room, StoreFuture, TaskStore, millis, now};
 
 /// Keeps tasks in a SQLite file, which several processes on one machine may share. Clones share their connections.
 #[derive(Debug, Clone)]
@@ -51,16 +52,17 @@ impl SqliteStore {
 }
 
 impl TaskStore for SqliteStore {
-    fn create(&self, record: Record, call: String, max_queued: usize) -> StoreFuture<'_, bool> {
+    fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
+        const ADD: &str = "INSERT INTO tasks (id, owner, epoch, phase, at, state) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         Box::pin(self.writer.write(move |db| {
-            let (phase, at) = columns_of(record.phase);
-            let added = change(
-                db,
-                "INSERT INTO tasks (id, owner, epoch, phase, at, state) SELECT ?1, ?2, ?3, ?4, ?5, ?6
-                 WHERE ?4 != 'queued' OR (SELECT length FROM queue) < ?7",
-                params![record.id, record.owner, integer(record.epoch), phase, at, record.state, integer(max_queued)],
-            )?;
-            Ok(added && change(db, "INSERT INTO calls VALUES (?1, ?2)", (db.last_insert_rowid(), call))?)
+            let admission = admit(db, &record, room)?;
+            if admission == Admission::Added {
+                let (phase, at) = columns_of(record.phase);
+                change(db, ADD, params![record.id, record.owner, integer(record.epoch), phase, at, record.state])?;
+                let call = (db.last_insert_rowid(), &call, phase);
+                change(db, "INSERT INTO calls SELECT ?1, ?2 WHERE ?3 != 'ended'", call)?;
+            }
+            Ok(admission)
         }))
     }
 
@@ -104,9 +106,29 @@ impl TaskStore for SqliteStore {
                 db,
                 "UPDATE tasks SET state = iif(?3 >= sequence, ?4, state), sequence = max(?3, sequence)
                  WHERE id = ?1 AND epoch = ?2 AND phase = 'running'",
-                (lease.id, integer(lease.epoch), integer(sequence), state),
+                (&lease.id, integer(lease.epoch), integer(sequence), &state),
             )
         }))
+    }
+
+    fn add_step(&self, lease: Lease, key: String, value: String) -> StoreFuture<'_, bool> {
+        const HELD: &str = "SELECT number FROM tasks WHERE id = ?1 AND epoch = ?2 AND phase = 'running'";
+        const ADD: &str = "INSERT INTO steps VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        Box::pin(self.writer.write(move |db| {
+            let held = db.prepare_cached(HELD)?.query_row((&lease.id, integer(lease.epoch)), |row| row.get(0));
+            let Some::<i64>(number) = held.optional()? else { return Ok(false) };
+            change(db, ADD, (number, &key, &value)).map(|_| true)
+        }))
+    }
+
+    fn steps<'a>(&'a self, id: &'a str) -> StoreFuture<'a, BTreeMap<String, String>> {
+        const STEPS: &str = "SELECT key, value FROM tasks JOIN steps USING (number) WHERE id = ?1";
+        let id = id.to_owned();
+        Box::pin(
+            self.read(move |db| {
+                db.prepare_cached(STEPS)?.query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+            }),
+        )
     }
 
     fn list<'a>(&'a self, owner: &'a str, after: &'a str, limit: usize) -> StoreFuture<'a, Vec<Record>> {
@@ -117,13 +139,26 @@ impl TaskStore for SqliteStore {
     }
 
     fn remove_expired(&self, now: u64, limit: usize) -> StoreFuture<'_, usize> {
-        const REMOVE: &str = "DELETE FROM tasks WHERE number IN (SELECT number FROM tasks WHERE phase = 'resting' AND at <= ?1 LIMIT ?2)";
+        const REMOVE: &str = "DELETE FROM tasks WHERE number IN
+            (SELECT number FROM tasks WHERE phase IN ('waiting', 'ended') AND at <= ?1 LIMIT ?2)";
         Box::pin(self.writer.write(move |db| db.prepare_cached(REMOVE)?.execute([integer(now), integer(limit)])))
     }
 }
 
 fn cannot_open(path: &Path, cause: BoxError) -> Error {
     Error::Setup(format!("cannot open the task store {path:?}: {cause}"))
+}
+
+fn admit(db: &Connection, record: &Record, room: Room) -> rusqlite::Result<Admission> {
+    const FULL: &str = "SELECT ?1 IS NOT NULL AND coalesce((SELECT unfinished FROM owners WHERE owner = ?1), 0) >= ?2,
+        length >= ?3 FROM queue";
+    let bounds = (&record.owner, integer(room.per_owner), integer(room.queued));
+    let (owner, queue) = db.prepare_cached(FULL)?.query_row(bounds, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    Ok(match record.phase {
+        Phase::Queued if owner => Admission::OwnerIsFull,
+        Phase::Queued if queue => Admission::QueueIsFull,
+        _ => Admission::Added,
+    })
 }
 
 /// The numbers of the tasks that are to be claimed next.
@@ -154,20 +189,12 @@ fn change(db: &Connection, statement: &str, params: impl Params) -> rusqlite::Re
 }
 
 fn columns_of(phase: Phase) -> (&'static str, i64) {
-    match phase {
-        Phase::Queued => ("queued", integer(now())),
-        Phase::Running => ("running", integer(now())),
-        Phase::Resting { until } => ("resting", integer(until)),
-    }
+    (phase.name(), integer(phase.expiry().unwrap_or_else(now)))
 }
 
 fn record_of(row: &Row<'_>) -> rusqlite::Result<Record> {
     let unsigned = |column| row.get(column).map(i64::cast_unsigned);
-    let phase = match row.get_ref(3)?.as_str()? {
-        "queued" => Phase::Queued,
-        "running" => Phase::Running,
-        _ => Phase::Resting { until: unsigned(4)? },
-    };
+    let phase = Phase::named(row.get_ref(3)?.as_str()?, unsigned(4)?);
     Ok(Record { id: row.get(0)?, owner: row.get(1)?, epoch: unsigned(2)?, phase, state: row.get(5)? })
 }
 

@@ -1,10 +1,11 @@
+-- Ids begin with the time, so each index grows at its end and a commit touches few pages.
 CREATE TABLE tasks (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     owner TEXT,
     epoch INTEGER NOT NULL,
     sequence INTEGER NOT NULL DEFAULT 0,
-    phase TEXT NOT NULL CHECK (phase IN ('queued', 'running', 'resting')),
+    phase TEXT NOT NULL CHECK (phase IN ('queued', 'running', 'waiting', 'ended')),
     -- Milliseconds since 1970: when it was queued, when its lease was renewed, or when it expires.
     at INTEGER NOT NULL,
     state TEXT NOT NULL
@@ -13,22 +14,39 @@ CREATE TABLE tasks (
 CREATE INDEX tasks_by_phase ON tasks (phase, at);
 CREATE INDEX tasks_by_owner ON tasks (owner, id) WHERE owner IS NOT NULL;
 
--- Apart from the state, so that a checkpoint does not write the arguments again.
+-- These two are apart from the state, so that a checkpoint does not write them again.
 CREATE TABLE calls (number INTEGER PRIMARY KEY, call TEXT NOT NULL) STRICT;
+CREATE TABLE steps (number INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (number, key)) STRICT;
 
--- Counting the queue would take longer as it grows.
+-- Counting would take longer as there are more.
 CREATE TABLE queue (length INTEGER NOT NULL) STRICT;
 INSERT INTO queue VALUES (0);
+CREATE TABLE owners (owner TEXT PRIMARY KEY, unfinished INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
-CREATE TRIGGER task_added AFTER INSERT ON tasks WHEN new.phase = 'queued' BEGIN
-    UPDATE queue SET length = length + 1;
+-- Whose tasks these are.
+CREATE TABLE server (name TEXT NOT NULL) STRICT;
+
+CREATE TRIGGER task_added AFTER INSERT ON tasks WHEN new.phase != 'ended' BEGIN
+    UPDATE queue SET length = length + 1 WHERE new.phase = 'queued';
+    INSERT INTO owners SELECT new.owner, 1 WHERE new.owner IS NOT NULL
+        ON CONFLICT DO UPDATE SET unfinished = unfinished + 1;
 END;
 
 CREATE TRIGGER task_moved AFTER UPDATE OF phase ON tasks WHEN (new.phase = 'queued') != (old.phase = 'queued') BEGIN
     UPDATE queue SET length = length + (new.phase = 'queued') - (old.phase = 'queued');
 END;
 
-CREATE TRIGGER task_removed AFTER DELETE ON tasks BEGIN
+CREATE TRIGGER task_ended AFTER UPDATE OF phase ON tasks WHEN new.phase = 'ended' AND old.phase != 'ended' BEGIN
     DELETE FROM calls WHERE number = old.number;
+    DELETE FROM steps WHERE number = old.number;
+    UPDATE owners SET unfinished = unfinished - 1 WHERE owner = old.owner;
+    DELETE FROM owners WHERE owner = old.owner AND unfinished = 0;
+END;
+
+CREATE TRIGGER task_removed AFTER DELETE ON tasks WHEN old.phase != 'ended' BEGIN
+    DELETE FROM calls WHERE number = old.number;
+    DELETE FROM steps WHERE number = old.number;
+    UPDATE owners SET unfinished = unfinished - 1 WHERE owner = old.owner;
+    DELETE FROM owners WHERE owner = old.owner AND unfinished = 0;
     UPDATE queue SET length = length - 1 WHERE old.phase = 'queued';
 END;

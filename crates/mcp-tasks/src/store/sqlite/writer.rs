@@ -17,30 +17,37 @@ impl Writer {
         std::thread::Builder::new().name("mcp-tasks-sqlite".into()).spawn(move || {
             let mut batch = Vec::new();
             while receiver.blocking_recv_many(&mut batch, BATCH) > 0 {
-                let committed = commit(&mut connection, &mut batch);
-                batch.drain(..).for_each(|write| write.report(&committed));
+                while !batch.is_empty() {
+                    settle_some(&mut connection, &mut batch);
+                }
             }
         })?;
         Ok(Self(sender))
     }
 
-    /// Returns once `change` is on disk.
+    /// Returns once `change` is on disk. It may be made and rolled back first.
     pub(super) async fn write<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+        change: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, BoxError> {
         let (caller, outcome) = oneshot::channel();
-        let write = Pending { change: Some(change), value: None, caller };
+        let write = Pending { change, value: None, caller };
         self.0.send(Box::new(write)).await.map_err(|_| "the thread that writes to SQLite has ended")?;
         outcome.await?
     }
 }
 
-/// What fails a statement (a full disk, a damaged file) is no fault of one write, so all of them fail together.
-fn commit(connection: &mut Connection, batch: &mut [Box<dyn Write>]) -> rusqlite::Result<()> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    batch.iter_mut().try_for_each(|write| write.make(&transaction))?;
-    transaction.commit()
+/// Commits the batch, or else takes out what failed. One write can fail alone, by being too large for SQLite or for the
+/// disk, and SQLite may then have rolled back the others. They are made again, in a transaction without it.
+fn settle_some(connection: &mut Connection, batch: &mut Vec<Box<dyn Write>>) {
+    let mut settled = 0..batch.len();
+    let outcome = connection.transaction_with_behavior(TransactionBehavior::Immediate).and_then(|transaction| {
+        for (index, write) in batch.iter_mut().enumerate() {
+            write.make(&transaction).inspect_err(|_| settled = index..index + 1)?;
+        }
+        transaction.commit()
+    });
+    batch.drain(settled).for_each(|write| write.report(&outcome));
 }
 
 trait Write: Send {
@@ -49,14 +56,14 @@ trait Write: Send {
 }
 
 struct Pending<F, T> {
-    change: Option<F>,
+    change: F,
     value: Option<T>,
     caller: oneshot::Sender<Result<T, BoxError>>,
 }
 
-impl<F: FnOnce(&Connection) -> rusqlite::Result<T> + Send, T: Send> Write for Pending<F, T> {
+impl<F: Fn(&Connection) -> rusqlite::Result<T> + Send, T: Send> Write for Pending<F, T> {
     fn make(&mut self, connection: &Connection) -> rusqlite::Result<()> {
-        self.value = self.change.take().map(|change| change(connection)).transpose()?;
+        self.value = Some((self.change)(connection)?);
         Ok(())
     }
 

@@ -10,6 +10,8 @@ use mcp_core::server::Journal;
 use mcp_core::types::{CallToolResult, InputRequest, InputRequests};
 use serde::{Deserialize, Serialize};
 
+use crate::protocol::TaskStatus;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct State {
@@ -27,6 +29,8 @@ pub(super) struct State {
     pub(super) in_run: bool,
     /// Runs since the task last got any further.
     attempts: u32,
+    /// How many steps the store held at the latest claim. `None` before the first.
+    pub(super) steps: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -57,8 +61,7 @@ pub(super) type Answer = (String, Result<RawJson, RpcError>);
 
 #[derive(Debug, Clone)]
 pub(super) enum Event {
-    Claimed { tool: Tool, max_attempts: u32 },
-    Stepped(Journal),
+    Claimed { tool: Tool, steps: usize, max_attempts: u32 },
     Progressed(String),
     Asked(Journal, InputRequests),
     Answered(Vec<Answer>),
@@ -89,11 +92,22 @@ impl State {
             shown_keys: BTreeSet::new(),
             in_run: false,
             attempts: 0,
+            steps: None,
+        }
+    }
+
+    pub(super) fn status(&self) -> TaskStatus {
+        match self.stage {
+            Stage::Working => TaskStatus::Working,
+            Stage::Waiting(_) => TaskStatus::InputRequired,
+            Stage::Completed { .. } => TaskStatus::Completed,
+            Stage::Failed(_) => TaskStatus::Failed,
+            Stage::Cancelled => TaskStatus::Cancelled,
         }
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        !matches!(self.stage, Stage::Working | Stage::Waiting(_))
+        self.status().is_final()
     }
 
     pub(super) fn questions(&self) -> &[Question] {
@@ -103,12 +117,17 @@ impl State {
     /// Returns whether the event meant anything in this stage. Nothing does once the task has ended.
     pub(super) fn apply(&mut self, event: Event, now: u64) -> bool {
         match (&self.stage, event) {
-            (Stage::Working, Event::Claimed { tool, max_attempts }) => match self.obstacle(tool, max_attempts) {
-                Some(why) => return self.apply(Event::Failed(RpcError::new(ErrorCode::INTERNAL_ERROR, why)), now),
-                None if self.in_run || tool == Tool::Unknown => self.attempts += 1,
-                None => (self.in_run, self.attempts) = (true, 1),
-            },
-            (Stage::Working, Event::Stepped(journal)) => (self.journal, self.attempts) = (journal, 1),
+            (Stage::Working, Event::Claimed { tool, steps, max_attempts }) => {
+                // The run before this one got further.
+                if self.steps.replace(steps).is_some_and(|before| steps > before) {
+                    self.attempts = 0;
+                }
+                match self.obstacle(tool, max_attempts) {
+                    Some(why) => return self.apply(Event::Failed(RpcError::new(ErrorCode::INTERNAL_ERROR, why)), now),
+                    None if self.in_run || tool == Tool::Unknown => self.attempts += 1,
+                    None => (self.in_run, self.attempts) = (true, 1),
+                }
+            }
             (Stage::Working, Event::Progressed(message)) => self.enter(Stage::Working, Some(message), now),
             (Stage::Working, Event::HandedOver) => (self.in_run, self.attempts) = (false, 0),
             (Stage::Working, Event::Asked(journal, requests)) => {
@@ -187,78 +206,4 @@ impl State {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Events in an order that no worker and no client would keep to.
-    fn any_event(random: &mut impl FnMut(u64) -> u64) -> Event {
-        let key = |n: u64| ["a", "b", "a#0", "a#0#0"][n as usize].to_owned();
-        let tool = [Tool::Resumable, Tool::Resumable, Tool::RunsOnce, Tool::Unknown][random(4) as usize];
-        match random(40) {
-            0 => Event::Cancelled,
-            1 => Event::Failed(RpcError::invalid_params("failed")),
-            2 => Event::Returned(CallToolResult::from_text("done")),
-            3..7 => Event::Claimed { tool, max_attempts: 3 },
-            7..10 => Event::Stepped(Journal::default()),
-            10..12 => Event::Progressed("working".into()),
-            12..15 => Event::HandedOver,
-            15..25 => {
-                let asks = (0..random(3)).map(|_| (key(random(4)), InputRequest::ListRoots));
-                Event::Asked(Journal::default(), asks.collect())
-            }
-            _ => Event::Answered(vec![(key(random(4)), Ok(serde_json::json!({}).into()))]),
-        }
-    }
-
-    #[test]
-    fn any_order_of_events_keeps_the_invariants() {
-        let mut seed = 1_u64;
-        let mut random = |bound: u64| {
-            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            (seed >> 33) % bound
-        };
-        let (mut ended, mut renamed) = (0, 0);
-        for _ in 0..500 {
-            let (mut state, mut shown) = (State::new("tool", &[], Journal::default(), 500), BTreeSet::new());
-            for _ in 0..40 {
-                let (before, event) = (state.clone(), any_event(&mut random));
-                let changed = state.apply(event.clone(), random(1000));
-                assert!(changed || state == before, "an ignored {event:?} changed {before:?}");
-                assert!(!(changed && before.has_ended()), "{event:?} changed {before:?}");
-                assert!(state.updated_at >= before.updated_at);
-                assert_ne!(state.stage, Stage::Waiting(Vec::new()));
-                assert!(state.attempts <= 3);
-                for question in state.questions().iter().filter(|question| !before.questions().contains(question)) {
-                    assert!(shown.insert(question.key.clone()), "the key {} was shown twice", question.key);
-                    renamed += usize::from(question.key != question.journal_key);
-                }
-                assert_eq!(serde_json::from_str::<State>(&serde_json::to_string(&state).unwrap()).unwrap(), state);
-            }
-            ended += usize::from(state.has_ended());
-        }
-        assert!(ended > 100 && renamed > 20, "the events reached too little: {ended}, {renamed}");
-    }
-
-    #[test]
-    fn a_replica_that_lacks_the_tool_uses_up_no_attempt_of_one_that_has_it() {
-        let mut state = State::new("tool", &[], Journal::default(), 0);
-        for tool in [Tool::Unknown, Tool::RunsOnce] {
-            state.apply(Event::Claimed { tool, max_attempts: 1 }, 0);
-        }
-        assert_eq!((state.stage, state.in_run), (Stage::Working, true));
-    }
-
-    #[test]
-    fn only_runs_that_get_nowhere_count_against_the_limit() {
-        let claimed = || Event::Claimed { tool: Tool::Resumable, max_attempts: 2 };
-        let mut state = State::new("tool", &[], Journal::default(), 0);
-        for event in [claimed(), claimed(), Event::Stepped(Journal::default()), claimed(), Event::HandedOver] {
-            state.apply(event, 0);
-        }
-        state.apply(claimed(), 0);
-        state.apply(claimed(), 0);
-        assert_eq!(state.stage, Stage::Working);
-        state.apply(claimed(), 0);
-        assert!(matches!(&state.stage, Stage::Failed(error) if error.message.contains("max_attempts")));
-    }
-}
+mod tests;

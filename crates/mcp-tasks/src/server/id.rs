@@ -1,0 +1,24 @@
+//! A task's id: the time of its creation, and then 128 random bits.
+//!
+//! The time keeps new tasks together in a store's indexes, and lists them in the order that they were made.
+
+use mcp_core::unguessable_id;
+
+use crate::store::now;
+
+const TIME_DIGITS: usize = 12;
+const LENGTH: usize = TIME_DIGITS + 22;
+
+pub(super) fn new() -> String {
+    format!("{:0TIME_DIGITS$x}{}", now(), unguessable_id())
+}
+
+/// Nothing else that a client sends reaches the store.
+pub(super) fn is_well_formed(text: &str) -> bool {
+    text.len() == LENGTH && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+/// Enough of an id to tell tasks apart in a log. The whole of it may be all that guards the task.
+pub(super) fn label(id: &str) -> &str {
+    &id[..id.floor_char_boundary(TIME_DIGITS + 4)]
+}
