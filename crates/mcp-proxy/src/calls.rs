@@ -7,18 +7,16 @@ use futures_util::stream::FuturesUnordered;
 use mcp_core::client::Call;
 use mcp_core::json::RawJson;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
+use mcp_core::serde::Deserialize;
 use mcp_core::server::{Context, ToolError};
 use mcp_core::types::notification::LoggingMessage;
 use mcp_core::types::{ElicitAction, ElicitResult, ElicitUrlParams, InputRequest, LoggingLevel, meta};
-use mcp_core::{Error, Result, unguessable_id};
+use mcp_core::{Result, unguessable_id};
 
-use crate::flight::{Event, Flight};
+use crate::flight::{Event, Flight, Waiting};
 use crate::relay::{Relay, failure};
 use crate::session::ask;
 use crate::upstream::Question;
-
-/// The state of a round in which a modern host was sent to URLs. No call is waiting for it.
-const VISITING: &str = "visiting ";
 
 /// How long a request without rounds may take before a waiting question is taken for the cause.
 const STALL: Duration = Duration::from_secs(5);
@@ -68,7 +66,7 @@ impl Relay {
                 let requests = flight.questions.iter().map(|(key, question)| (key.clone(), question.request.clone()));
                 let round_end = ctx.input_required(requests, Some(ticket.clone()));
                 let Some(unsupported) = round_end.downcast_ref::<RpcError>() else {
-                    self.parked.park(ticket, flight, ctx.server().limits().state_lifetime);
+                    self.parked.park(ticket, Waiting::Open(flight), ctx.server().limits().state_lifetime);
                     return Err(round_end);
                 };
                 for (_, question) in flight.questions.drain(..) {
@@ -79,7 +77,10 @@ impl Relay {
                 biased;
                 event = flight.events.recv() => match event {
                     Some(event) => report(ctx, event).await,
-                    None => return flight.outcome.await?.map_err(|error| final_error(ctx, &error)),
+                    None => {
+                        let outcome = flight.outcome.await?;
+                        return outcome.map_err(|error| self.final_error::<T>(ctx, failure(&error, ctx.is_local())));
+                    }
                 },
                 Some(question) = self.upstream.stray() => Some(question),
             };
@@ -88,17 +89,13 @@ impl Relay {
     }
 
     async fn flight_of<T: Send + 'static>(&self, ctx: &Context, call: Call<T>) -> Result<Flight<T>, ToolError> {
-        match ctx.request_state() {
-            Some(state) => match state.strip_prefix(VISITING) {
-                Some(keys) => check_visits(ctx, keys)?,
-                None => return self.resume(ctx, &state),
-            },
-            None => {
-                let limit = ctx.server().limits().max_running_requests;
-                if self.parked.len() >= limit {
-                    return Err(RpcError::busy(format!("{limit} calls wait for input (max_running_requests)")).into());
-                }
-            }
+        let gone = || RpcError::invalid_params("This round was answered before, or came too late");
+        let limit = ctx.server().limits().max_running_requests;
+        match ctx.request_state().map(|ticket| self.parked.resume(&ticket).ok_or_else(gone)).transpose()? {
+            Some(Waiting::Open(flight)) => return answered(ctx, flight),
+            Some(Waiting::Visits(visits)) => self.check_visits::<T>(ctx, visits)?,
+            None if self.parked.len() < limit => {}
+            None => return Err(RpcError::busy(format!("{limit} calls wait for input (max_running_requests)")).into()),
         }
         let log_level = ctx.meta().remove(meta::LOG_LEVEL).and_then(|level| serde_json::from_value(level).ok());
         if let Some(level) = &log_level {
@@ -107,17 +104,51 @@ impl Relay {
         Ok(Flight::start(call, &self.upstream.logs, log_level))
     }
 
-    fn resume<T: 'static>(&self, ctx: &Context, ticket: &str) -> Result<Flight<T>, ToolError> {
-        let gone = || RpcError::invalid_params("This round was answered before, or came too late");
-        let mut flight = self.parked.resume(ticket).ok_or_else(gone)?;
-        for (key, question) in std::mem::take(&mut flight.questions) {
-            match ctx.input_response::<RawJson>(&key)? {
-                Some(answer) => drop(question.answer.send(Ok(answer))),
-                None => flight.questions.push((key, question)),
+    /// Error -32042 says that the call did not run, and can once the user has been to some URLs. A modern host has no
+    /// such error, so it is asked for the visits.
+    fn final_error<T: Send + 'static>(&self, ctx: &Context, error: RpcError) -> ToolError {
+        let data = error.data.as_ref().filter(|_| error.code == ErrorCode::URL_ELICITATION_REQUIRED);
+        let urls = data.and_then(|data| Vec::<ElicitUrlParams>::deserialize(&data["elicitations"]).ok());
+        let Some(urls) = urls.filter(|urls| !urls.is_empty()) else { return error.into() };
+        self.ask_for_visits::<T>(ctx, urls.into_iter().map(|url| (unguessable_id(), url.into())).collect())
+    }
+
+    fn ask_for_visits<T: Send + 'static>(&self, ctx: &Context, visits: Vec<(String, InputRequest)>) -> ToolError {
+        let ticket = unguessable_id();
+        let round_end = ctx.input_required(visits.clone(), Some(ticket.clone()));
+        if round_end.downcast_ref::<RpcError>().is_none() {
+            self.parked.park(ticket, Waiting::<T>::Visits(visits), ctx.server().limits().state_lifetime);
+        }
+        round_end
+    }
+
+    /// Fails if the user refused a visit, and asks again for any that the host left out.
+    fn check_visits<T: Send + 'static>(
+        &self,
+        ctx: &Context,
+        visits: Vec<(String, InputRequest)>,
+    ) -> Result<(), ToolError> {
+        let mut left = Vec::new();
+        for (key, visit) in visits {
+            match ctx.input_response::<ElicitResult>(&key)?.map(|answer| answer.action) {
+                Some(ElicitAction::Accept) => {}
+                Some(_) => return Err(ToolError::new("The user did not visit the page that the server requires.")),
+                None => left.push((key, visit)),
             }
         }
-        Ok(flight)
+        if left.is_empty() { Ok(()) } else { Err(self.ask_for_visits::<T>(ctx, left)) }
     }
+}
+
+/// Gives upstream the answers that this round brought.
+fn answered<T>(ctx: &Context, mut flight: Flight<T>) -> Result<Flight<T>, ToolError> {
+    for (key, question) in std::mem::take(&mut flight.questions) {
+        match ctx.input_response::<RawJson>(&key)? {
+            Some(answer) => drop(question.answer.send(Ok(answer))),
+            None => flight.questions.push((key, question)),
+        }
+    }
+    Ok(flight)
 }
 
 /// Passes on progress or a log message, and gives a question back.
@@ -131,25 +162,4 @@ pub(crate) async fn report(ctx: &Context, event: Event) -> Option<Question> {
         Event::Question(question) => return Some(*question),
     }
     None
-}
-
-/// Error -32042 says that the call did not run, and can once the user has been to some URLs. A modern host has no
-/// such error, so it is asked for the visits.
-fn final_error(ctx: &Context, error: &Error) -> ToolError {
-    let error = failure(error, ctx.is_local());
-    let data = error.data.as_ref().filter(|_| error.code == ErrorCode::URL_ELICITATION_REQUIRED);
-    let urls = data.and_then(|data| serde_json::from_value::<Vec<ElicitUrlParams>>(data["elicitations"].clone()).ok());
-    let Some(urls) = urls.filter(|urls| !urls.is_empty()) else { return error.into() };
-    let keys: Vec<_> = urls.iter().map(|_| unguessable_id()).collect();
-    let state = format!("{VISITING}{}", keys.join(" "));
-    ctx.input_required(keys.into_iter().zip(urls.into_iter().map(InputRequest::from)), Some(state))
-}
-
-fn check_visits(ctx: &Context, keys: &str) -> Result<(), ToolError> {
-    for key in keys.split(' ') {
-        if ctx.input_response::<ElicitResult>(key)?.is_none_or(|answer| answer.action != ElicitAction::Accept) {
-            return Err(ToolError::new("The user did not visit the page that the server requires."));
-        }
-    }
-    Ok(())
 }

@@ -44,7 +44,7 @@ impl Relay {
     pub(crate) async fn subscribe(&self, ctx: &Context) -> Result<Reply, RpcError> {
         let SubscribeParams { uri, .. } = ctx.params().parse()?;
         let limit = ctx.server().limits().max_subscriptions;
-        if lock(&self.subscriptions.running).len() > limit {
+        if self.subscriptions.resources_besides(&uri) >= limit {
             return Err(RpcError::invalid_params(format!("More than {limit} subscriptions (max_subscriptions)")));
         }
         let filter = SubscriptionFilter::default().with_resource_subscriptions([uri.clone()]);
@@ -84,6 +84,11 @@ impl Subscriptions {
                 Err(error) => tracing::warn!("changes to the server's lists will not be reported: {error}"),
             }
         }
+    }
+
+    fn resources_besides(&self, uri: &str) -> usize {
+        let running = lock(&self.running);
+        running.len() - [None, Some(uri.to_owned())].iter().filter(|key| running.contains_key(key)).count()
     }
 
     pub(crate) fn unsubscribe(&self, uri: String) {

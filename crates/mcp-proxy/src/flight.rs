@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mcp_core::Result;
 use mcp_core::client::Call;
-use mcp_core::types::{LoggingLevel, LoggingMessageParams, ProgressParams};
+use mcp_core::types::{InputRequest, LoggingLevel, LoggingMessageParams, ProgressParams};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -57,28 +57,36 @@ impl<T: Send + 'static> Flight<T> {
     }
 }
 
-/// Each flight with the timer that ends it.
+/// A call between two rounds.
+pub(crate) enum Waiting<T> {
+    /// It is open upstream, and has questions.
+    Open(Flight<T>),
+    /// Upstream will run it once the user has been to these URLs, by key.
+    Visits(Vec<(String, InputRequest)>),
+}
+
+/// Each call with the timer that ends it.
 type ByTicket = HashMap<String, (Box<dyn Any + Send>, AbortOnDropHandle<()>)>;
 
-/// The flights that wait for a modern host to call again with its answers.
+/// The calls that wait for a modern host to call again with its answers.
 #[derive(Default)]
 pub(crate) struct Parked(Arc<Mutex<ByTicket>>);
 
 impl Parked {
-    /// Keeps `flight` under `ticket`, and cancels it if it is not resumed within `lifetime`.
-    pub(crate) fn park<T: Send + 'static>(&self, ticket: String, flight: Flight<T>, lifetime: Duration) {
+    /// Keeps `call` under `ticket`, and drops it if it is not resumed within `lifetime`.
+    pub(crate) fn park<T: Send + 'static>(&self, ticket: String, call: Waiting<T>, lifetime: Duration) {
         let (all, expired) = (Arc::downgrade(&self.0), ticket.clone());
         let timer = tokio::spawn(async move {
             tokio::time::sleep(lifetime).await;
             let _cancelled = all.upgrade().and_then(|all| lock(&all).remove(&expired));
         });
-        lock(&self.0).insert(ticket, (Box::new(flight), AbortOnDropHandle::new(timer)));
+        lock(&self.0).insert(ticket, (Box::new(call), AbortOnDropHandle::new(timer)));
     }
 
     /// A ticket is good for one round, so a round that is sent twice does nothing.
-    pub(crate) fn resume<T: 'static>(&self, ticket: &str) -> Option<Flight<T>> {
-        let (flight, _timer) = lock(&self.0).remove(ticket)?;
-        flight.downcast().ok().map(|flight| *flight)
+    pub(crate) fn resume<T: 'static>(&self, ticket: &str) -> Option<Waiting<T>> {
+        let (call, _timer) = lock(&self.0).remove(ticket)?;
+        call.downcast().ok().map(|call| *call)
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -59,7 +59,7 @@ impl Relay {
             .on(ReadResource, handler!(|params, ctx| it => it.read_resource(params, &ctx)))
             .on_notification(RootsListChanged, handler!(|_, _| it => it.roots_changed()))
             .on_legacy_connection(handler!(|ctx| it => it.attend(&ctx)))
-            .inner_middleware(handler!(|ctx: Context, next: Next| it => it.intercept(&ctx, next)))
+            .intercept(handler!(|ctx: Context, next: Next| it => it.intercept(&ctx, next)))
     }
 
     /// The methods that a server answers itself, and those that it does not know.
@@ -168,8 +168,11 @@ impl Relay {
     /// How long to wait and what to cache is the host's choice. A modern host's capabilities may vary by request.
     fn prepared<T: Send + 'static>(&self, call: Call<T>, ctx: &Context) -> Call<T> {
         let call = call.timeout(Duration::MAX).fresh();
+        if !ctx.revision().is_modern() {
+            return call;
+        }
         let capabilities = mirror::of_host(ctx.client_capabilities(), self.upstream.client.revision());
-        if ctx.revision().is_modern() { call.meta(meta::CLIENT_CAPABILITIES, json!(capabilities)) } else { call }
+        call.meta(meta::CLIENT_CAPABILITIES, json!(capabilities))
     }
 }
 

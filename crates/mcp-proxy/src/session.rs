@@ -27,6 +27,8 @@ impl Relay {
             tokio::select! {
                 Some(question) = self.upstream.stray() => {
                     visits.extend(visit_of(&question.request).map(str::to_owned));
+                    // Upstream need never say that a visit is over.
+                    visits.drain(..visits.len().saturating_sub(MAX_UNREAD));
                     asking.push(ask(ctx, question));
                 }
                 Some(()) = asking.next() => {}

@@ -129,6 +129,26 @@ async fn a_required_visit_is_made_before_the_call_runs() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_round_after_a_required_visit_starts_the_call_once() {
+    let connected = Arc::new(AtomicBool::new(false));
+    let pay = tool("pay", move |ctx| {
+        let connected = connected.swap(true, Ordering::Relaxed);
+        async move { if connected { Ok("paid") } else { Err(ctx.require_url("a", "Connect.", "https://example.com")) } }
+    });
+    let host = host().elicit_urls().on_elicit(|_| async { Ok(ElicitResult::accept(())?) });
+    let rig = Rig::new((MODERN, LEGACY), host, upstream().add(pay)).await;
+    let round = |answers, state| rig.host.call("pay", ()).with_input(answers, state);
+    let Ok(Round::InputRequired(first)) = round(JsonObject::new(), None).once().await else { panic!("no visit") };
+    let unanswered = round(JsonObject::new(), first.request_state).once().await;
+    let Ok(Round::InputRequired(again)) = unanswered else { panic!("not asked again: {unanswered:?}") };
+
+    let answers = rig.host.answer(again.input_requests.unwrap()).await.unwrap();
+    assert_eq!(round(answers.clone(), again.request_state.clone()).await.unwrap().text(), "paid");
+    assert_eq!(round(answers, again.request_state).await.unwrap_err().code(), Some(ErrorCode::INVALID_PARAMS));
+    assert_eq!(rig.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_legacy_host_hears_that_its_visit_is_over() {
     let pay = tool("pay", |ctx| async move {
         ctx.elicit_url("pay", "Pay.", "https://example.com/pay").await?;
