@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_core::client::{Client, ClientExtension};
 use mcp_core::json::{DecodeError, JsonObject, RawJson};
+use mcp_core::jsonrpc::ErrorCode;
 use mcp_core::types::{ClientCapabilities, ResourceContents, Tool};
 use mcp_core::{Result, Revision};
 use serde_json::{Value, json};
@@ -42,12 +43,13 @@ impl AppsClient for Client {
         };
         let html = html.filter(|_| mime_type.as_deref().is_some_and(is_view_type));
         let html = html.ok_or_else(|| invalid(format!("{uri} is not UTF-8 text of the type {MIME_TYPE}")))?;
-        // Some servers give the settings only in the listing.
+        // Some servers give the settings only in the listing, and others list no views.
         let settings = match settings_in(meta) {
             Some(settings) => Some(settings),
-            None => {
-                self.list_resources().await?.into_iter().find(|it| it.uri == uri).and_then(|it| settings_in(it.meta))
-            }
+            None => match self.list_resources().await {
+                Err(error) if error.code() == Some(ErrorCode::METHOD_NOT_FOUND) => None,
+                listed => listed?.into_iter().find(|it| it.uri == uri).and_then(|it| settings_in(it.meta)),
+            },
         };
         let settings: ViewSettings = settings.map_or(Ok(Default::default()), |it| RawJson::from(it).parse())?;
         settings.csp.check().map_err(invalid)?;

@@ -2,7 +2,8 @@
 
 use mcp_apps::*;
 use mcp_core::client::{Client, ClientBuilder};
-use mcp_core::server::{Context, NoArguments, Primitives, Server, ServerResource};
+use mcp_core::jsonrpc::RpcError;
+use mcp_core::server::{Context, Next, NoArguments, Primitives, Server, ServerResource};
 use mcp_core::transport::in_memory;
 use mcp_core::types::{ResourceContents, Tool};
 use mcp_core::{Revision, mcp_resource, mcp_tool};
@@ -113,6 +114,18 @@ async fn views_of_other_servers_are_read_or_refused() {
     assert!(read("text/html", json!({})).await.is_err());
     let error = read(MIME_TYPE, json!({"csp": {"resourceDomains": ["'unsafe-eval'"]}})).await.unwrap_err();
     assert!(error.to_string().contains("is not one origin"), "{error}");
+}
+
+#[tokio::test]
+async fn a_view_is_read_from_a_server_that_lists_no_resources() {
+    let page = |_: NoArguments, _| async { Ok("<p>") };
+    let unlisted = async |ctx: Context, next: Next| match ctx.method() {
+        "resources/list" => Err(RpcError::method_not_found(ctx.method())),
+        _ => next.run().await,
+    };
+    let server = Server::builder("a", "1").add(ServerResource::new("ui://a", "a", page).mime_type(MIME_TYPE));
+    let host = connect(text_host(), &server.middleware(unlisted).build().unwrap()).await;
+    assert_eq!(host.read_view("ui://a").await.unwrap(), View::new("<p>"));
 }
 
 #[test]

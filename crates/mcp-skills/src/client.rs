@@ -4,10 +4,8 @@ use mcp_core::client::{Client, Pages};
 use mcp_core::json::JsonObject;
 use mcp_core::types::Resource;
 
-use crate::types::{
-    GetSkill, GetSkillParams, ListSkills, ListSkillsResult, Manifest, ReadDirectory, ReadDirectoryResult, Skill,
-};
-use crate::{EXTENSION_ID, LoadedSkill, SkillError};
+use crate::protocol::{GetSkill, GetSkillParams, ListSkills, ListSkillsResult, ReadDirectory, ReadDirectoryResult};
+use crate::{EXTENSION_ID, LoadedSkill, Manifest, Skill, SkillError};
 
 /// Adds skills to [`Client`].
 pub trait SkillsClient {
@@ -25,6 +23,7 @@ pub trait SkillsClient {
     fn load_dynamic_skill(&self, entry: &Skill) -> impl Future<Output = Result<LoadedSkill, SkillError>> + Send;
 
     /// What a directory holds now. That may differ from the manifest of a loaded skill, which it does not extend.
+    /// A subdirectory has the type [`DIRECTORY`](crate::DIRECTORY).
     fn read_directory(&self, uri: &str) -> impl Future<Output = Result<Vec<Resource>, SkillError>> + Send;
 }
 

@@ -43,7 +43,11 @@ pub(crate) fn check(fields: &JsonObject, folder: &str) -> Result<(), String> {
     if name != folder {
         return Err(format!("its name {name:?} must be that of its folder, {folder:?}"));
     }
-    text(fields, "description", 1024).map(drop)
+    text(fields, "description", 1024)?;
+    match fields.get("compatibility") {
+        Some(Value::String(needs)) if !needs.trim().is_empty() => text(fields, "compatibility", 500).map(drop),
+        _ => Ok(()),
+    }
 }
 
 fn text<'a>(fields: &'a JsonObject, key: &str, most: usize) -> Result<&'a str, String> {

@@ -13,20 +13,22 @@
 //! ```
 
 mod client;
+mod entry;
 mod error;
 mod folder;
 mod frontmatter;
 mod loaded;
 mod methods;
+mod protocol;
 mod server;
-pub mod types;
 mod uri;
 
 pub use client::SkillsClient;
+pub use entry::{Manifest, Skill, SkillFile};
 pub use error::{Mismatch, SkillError};
 pub use loaded::LoadedSkill;
+pub use protocol::DIRECTORY;
 pub use server::Skills;
-pub use types::Skill;
 
 /// The key of this extension in a server's capabilities.
 pub const EXTENSION_ID: &str = "io.modelcontextprotocol/skills";

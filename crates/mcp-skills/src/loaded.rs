@@ -8,8 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_core::client::Client;
 use mcp_core::types::ResourceContents;
 
-use crate::types::{Manifest, Skill, SkillFile};
-use crate::{Mismatch, SKILL_FILE, SkillError, check_limits, frontmatter, uri};
+use crate::{Manifest, Mismatch, SKILL_FILE, Skill, SkillError, SkillFile, check_limits, frontmatter, uri};
 
 /// A skill whose `SKILL.md` fits its entry. That does not make its server trustworthy.
 pub struct LoadedSkill {

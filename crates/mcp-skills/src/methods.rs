@@ -7,11 +7,10 @@ use mcp_core::jsonrpc::RpcError;
 use mcp_core::server::{Context, Definition, Kind, Primitive, ToolError};
 use mcp_core::types::{PaginatedParams, Resource};
 
-use crate::types::{
+use crate::protocol::{
     DIRECTORY, Freshness, GetSkillParams, GetSkillResult, ListSkillsResult, ReadDirectoryParams, ReadDirectoryResult,
-    Skill,
 };
-use crate::uri;
+use crate::{Skill, uri};
 
 /// An entry lists up to 512 files, so a page of them is kept well within the size of a message.
 const MOST_SKILLS_PER_PAGE: usize = 100;

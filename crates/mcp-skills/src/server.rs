@@ -16,8 +16,8 @@ use serde_json::json;
 
 use crate::folder::{Listing, Source};
 use crate::methods::{self, Published};
-use crate::types::{GetSkill, ListSkills, Manifest, ReadDirectory, Skill, SkillFile};
-use crate::{EXTENSION_ID, SKILL_FILE, check_limits, frontmatter, uri};
+use crate::protocol::{GetSkill, ListSkills, ReadDirectory};
+use crate::{EXTENSION_ID, Manifest, SKILL_FILE, Skill, SkillFile, check_limits, frontmatter, uri};
 
 /// JSON can take six bytes for one of text, so a larger file goes as a blob to stay within the size of a message.
 const LARGEST_TEXT: usize = 4 << 20;

@@ -1,5 +1,6 @@
 //! Sampling: a rig model answers a server, or a server asks its client with a rig request.
 
+use std::collections::HashSet;
 use std::mem::take;
 
 use indexmap::IndexMap;
@@ -65,8 +66,8 @@ pub async fn sample(model: DynModel<Completion>, params: CreateMessageParams) ->
 type Offers = IndexMap<String, Offer>;
 
 fn offers_of(tools: &[Tool]) -> Result<Offers, String> {
-    let mut offers = Offers::new();
-    for tool in tools {
+    let (mut offers, mut seen) = (Offers::new(), HashSet::new());
+    for tool in tools.iter().filter(|tool| seen.insert(&tool.name)) {
         let offer = Offer::new("", tool, |name| offers.contains_key(name));
         let offer = offer.map_err(|error| format!("the tool {}: {error}", tool.name))?;
         offers.insert(offer.tool.name.clone(), offer);
@@ -123,7 +124,7 @@ fn params_of(mut request: CompletionRequest) -> Result<CreateMessageParams, Stri
             Message::Assistant(it) => messages.push(SamplingMessage::new(Role::Assistant, model_blocks(&it.content)?)),
             Message::User { content } => {
                 let blocks: Result<Vec<_>, _> = content.iter().map(user_block).collect();
-                messages.push(SamplingMessage::new(Role::User, blocks?));
+                push_user_blocks(&mut messages, blocks?);
             }
         }
     }
@@ -145,4 +146,18 @@ fn params_of(mut request: CompletionRequest) -> Result<CreateMessageParams, Stri
         params.tool_choice = Some(ToolChoice::new().with_mode(mode));
     }
     Ok(params)
+}
+
+/// rig may spread a turn's tool results over messages and mix them with text. MCP wants them together, and alone.
+fn push_user_blocks(messages: &mut Vec<SamplingMessage>, blocks: Vec<SamplingContent>) {
+    let is_result = |block: &SamplingContent| matches!(block, SamplingContent::ToolResult(_));
+    let (results, rest): (Vec<_>, Vec<_>) = blocks.into_iter().partition(is_result);
+    if !results.is_empty() {
+        let turn = messages.iter().rposition(|message| message.role == Role::Assistant).map_or(0, |last| last + 1);
+        match messages.get_mut(turn).filter(|message| message.content.iter().all(is_result)) {
+            Some(message) => message.content.extend(results),
+            None => messages.insert(turn, SamplingMessage::new(Role::User, results)),
+        }
+    }
+    messages.extend((!rest.is_empty()).then(|| SamplingMessage::new(Role::User, rest)));
 }

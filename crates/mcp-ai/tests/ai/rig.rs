@@ -178,3 +178,27 @@ async fn a_server_asks_its_client_in_rigs_types() {
     assert_eq!(request["temperature"], 0.5);
     assert_eq!(request["messages"][2]["content"][0]["image_url"]["url"], "data:image/png;base64,cG5n", "{request}");
 }
+
+#[tokio::test]
+async fn the_results_of_a_turn_reach_the_client_together_and_alone() {
+    use rig_core::message::{AssistantContent, CallId, ToolName, ToolResult, ToolResultContent, UserContent};
+
+    let resume = ServerTool::new("resume", |_: mcp_core::server::NoArguments, ctx| async move {
+        let name = || ToolName::new("add").unwrap();
+        let calls = ["a", "b"].map(|id| AssistantContent::tool_call(id, name(), json!({})));
+        let [a, b] = ["a", "b"].map(|id| {
+            let content = vec![ToolResultContent::text(id)];
+            UserContent::ToolResult(ToolResult { call: CallId::from_wire(id), name: name(), content, is_error: false })
+        });
+        let history: [Message; 4] =
+            [Message::user("Add."), Vec::from(calls).into(), vec![UserContent::text("Go on."), a].into(), b.into()];
+        ask_client(&ctx, "sum", CompletionRequest::from(Vec::from(history))).await.map(drop)
+    });
+    let shapes = host().sample_with_tools().on_sample(|params: CreateMessageParams| async move {
+        let texts = |message: &SamplingMessage| Vec::from_iter(message.content.iter().map(|it| it.as_text().is_some()));
+        let shape = Vec::from_iter(params.messages.iter().map(texts));
+        assert_eq!(json!(shape), json!([[true], [false, false], [false, false], [true]]));
+        Ok(mcp_core::types::CreateMessageResult::new(mcp_core::types::Role::Assistant, ["Done.".into()], "model-a"))
+    });
+    assert_eq!(connect(shapes, resume).await.call("resume", ()).await.unwrap().is_error, None);
+}

@@ -37,7 +37,8 @@ async fn line_endings_and_a_byte_order_mark_change_nothing_but_the_bytes() {
 #[test]
 fn every_invalid_skill_is_named_with_its_cause() {
     let long = format!("---\nname: long\ndescription: {}\n---\n", "é".repeat(1025));
-    let cases: [(&str, &[u8], &str); 10] = [
+    let fussy = format!("---\nname: fussy\ndescription: x\ncompatibility: {}\n---\n", "é".repeat(501));
+    let cases: [(&str, &[u8], &str); 11] = [
         ("bare", b"# Title", "its first line must be `---`"),
         ("open", b"---\nname: open\n", "must end with a line `---`"),
         ("wide", b"\xff\xfe-\0-\0-\0", "not UTF-8"),
@@ -48,6 +49,7 @@ fn every_invalid_skill_is_named_with_its_cause() {
         ("Loud", b"---\nname: Loud\ndescription: x\n---\n", "lower-case"),
         ("2048", b"---\nname: 2048\ndescription: x\n---\n", "put it in quotes"),
         ("long", long.as_bytes(), "the limit is 1024"),
+        ("fussy", fussy.as_bytes(), "the limit is 500"),
     ];
     let files = cases.iter().map(|(name, bytes, _)| (format!("{name}/SKILL.md"), *bytes));
     let report = Skills::from_files(files).unwrap_err().to_string();

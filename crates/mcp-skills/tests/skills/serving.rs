@@ -5,7 +5,7 @@ use mcp_core::Revision;
 use mcp_core::client::Client;
 use mcp_core::jsonrpc::{ErrorCode, Message, Request};
 use mcp_core::server::Caller;
-use mcp_skills::types::Manifest;
+use mcp_skills::Manifest;
 use mcp_skills::{Mismatch, SkillError, Skills, SkillsClient};
 use serde_json::{Value, json};
 use tempfile::tempdir;

@@ -6,7 +6,7 @@ use mcp_core::Revision;
 use mcp_core::client::Client;
 use mcp_core::types::method::ReadResource;
 use mcp_core::types::{ReadResourceResult, ResourceContents};
-use mcp_skills::types::SkillFile;
+use mcp_skills::SkillFile;
 use mcp_skills::{MAX_BYTES, Mismatch, Skill, SkillError, SkillsClient};
 use serde_json::{Value, json};
 
