@@ -23,6 +23,3 @@ pub use mcp_proxy as proxy;
 pub use mcp_skills as skills;
 #[cfg(feature = "tasks-core")]
 pub use mcp_tasks as tasks;
-
-#[cfg(doctest)]
-mod manual;

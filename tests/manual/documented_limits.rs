@@ -1,0 +1,37 @@
+//! Every setting has a row in `docs/limits.md`, with its default.
+
+use std::time::Duration;
+
+const PAGE: &str = include_str!("../../docs/limits.md");
+
+#[test]
+fn the_page_of_limits_gives_each_default() {
+    for (heading, defaults) in [
+        ("Server", format!("{:#?}", mcp::server::Limits::default())),
+        ("HTTP server", format!("{:#?}", mcp::http::server::HttpLimits::default())),
+        ("Client", format!("{:#?}", mcp::client::ClientLimits::default())),
+        ("Tasks", format!("{:#?}", mcp::tasks::TaskLimits::default())),
+    ] {
+        let section = PAGE.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        let fields = defaults.lines().filter_map(|line| line.trim().strip_suffix(',')?.split_once(": "));
+        for (name, value) in fields {
+            let mut rows = section.lines().filter_map(|row| row.strip_prefix("| `")?.split_once('`'));
+            let row = rows.find(|(setting, _)| setting.rsplit('.').next() == Some(name));
+            let documented = row.and_then(|(_, rest)| rest.split('|').nth(1)).map(as_debug_prints_it);
+            assert_eq!(documented.as_deref(), Some(value), "{name}, under {heading:?}");
+        }
+    }
+}
+
+fn as_debug_prints_it(cell: &str) -> String {
+    let (number, unit) = cell.trim().split_once(' ').unwrap_or((cell.trim(), ""));
+    let number: u64 = number.replace(',', "").parse().unwrap();
+    match unit {
+        "" => number.to_string(),
+        "MiB" => (number << 20).to_string(),
+        "s" => format!("{:?}", Duration::from_secs(number)),
+        "min" => format!("{:?}", Duration::from_mins(number)),
+        "h" => format!("{:?}", Duration::from_hours(number)),
+        _ => panic!("{unit} is not a known unit"),
+    }
+}
