@@ -1,14 +1,22 @@
 //! `cargo xtask`: the commands that maintain this repository.
 
+mod api;
 mod bench;
 mod codegen;
+mod crates;
+mod fuzz;
+mod package;
+mod paths;
+mod shell;
 mod test;
 mod tools;
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
+
+use crate::paths::{path_setting, root, spec_dir, target_dir};
+use crate::shell::{cargo, command, read, run};
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -24,52 +32,27 @@ fn main() -> ExitCode {
 fn dispatch(arguments: &[&str]) -> Result<()> {
     let spec = || spec_dir().context("set MCP_SPEC_DIR to a checkout of the MCP specification");
     match arguments {
+        ["api", revision] => api::compare(revision),
         ["bench", options @ ..] => bench::compare(options),
         ["codegen"] => codegen::write(&spec()?, root()),
         ["codegen", "--check"] => codegen::check(&spec()?, root()),
-        ["test", steps @ ..] => test::run(steps),
+        ["fuzz"] => fuzz::run("30", &[]),
+        ["fuzz", seconds, targets @ ..] => fuzz::run(seconds, targets),
         ["install", names @ ..] => tools::install(names),
+        ["package"] => package::check_as_a_user(),
+        ["test", "--precision", steps @ ..] => test::run_with_precision(steps),
+        ["test", steps @ ..] => test::run(steps),
         _ => Err(anyhow!(
             "expected one of\n  \
-             cargo xtask test [STEP...]     steps: {}\n  \
-             cargo xtask install [TOOL...]  tools: {}\n  \
+             cargo xtask test [--precision] [STEP...]  steps: {}\n  \
+             cargo xtask install [TOOL...]             tools: {}\n  \
+             cargo xtask api REVISION\n  \
+             cargo xtask bench [--help]\n  \
              cargo xtask codegen [--check]\n  \
-             cargo xtask bench [--help]",
+             cargo xtask fuzz [SECONDS [TARGET...]]\n  \
+             cargo xtask package",
             test::step_names(),
             tools::names(),
         )),
     }
-}
-
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
-}
-
-fn spec_dir() -> Option<PathBuf> {
-    path_setting("MCP_SPEC_DIR")
-}
-
-/// Absolute, since tests run in their own package's folder.
-fn path_setting(variable: &str) -> Option<PathBuf> {
-    std::path::absolute(std::env::var_os(variable)?).ok()
-}
-
-/// Runs a command that must succeed.
-fn run(command: &mut Command) -> Result<()> {
-    let status = command.stdin(Stdio::null()).status().with_context(|| format!("cannot start {}", line(command)))?;
-    ensure!(status.success(), "{} ended with {status}", line(command));
-    Ok(())
-}
-
-/// Runs a command that must succeed, and returns its standard output.
-fn read(command: &mut Command) -> Result<String> {
-    let output =
-        command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot start {}", line(command)))?;
-    ensure!(output.status.success(), "{} ended with {}", line(command), output.status);
-    Ok(String::from_utf8(output.stdout)?)
-}
-
-fn line(command: &Command) -> String {
-    let words = [command.get_program()].into_iter().chain(command.get_args());
-    format!("`{}`", words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "))
 }

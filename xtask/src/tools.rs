@@ -10,18 +10,17 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{path_setting, root, run};
+use crate::{path_setting, read, root, run};
 
 /// A test that says `#[ignore = "needs ..."]` gets every tool whose `name` is in that reason.
 const TOOLS: &[Tool] = &[
-    Tool { name: "node", program: "node", oldest: &[22], conda: "nodejs=22", apt: None, suites: Some(npm_suites) },
+    Tool { oldest: &[22], suites: Some(npm_suites), ..Tool::plain("node", "node", "nodejs=22", None) },
     Tool {
-        name: "python",
-        program: "python3",
+        // Debian's Python cannot make a virtual environment until another package is installed.
+        version_arguments: &["-c", "import ensurepip, sys; print(sys.version)"],
         oldest: &[3, 11],
-        conda: "python=3.11",
-        apt: Some("python3-venv"),
         suites: Some(pypi_suites),
+        ..Tool::plain("python", "python3", "python=3.11", Some("python3-venv"))
     },
     // The oldest Redis that is supported. Valkey stands for the newest.
     Tool { oldest: &[7], ..Tool::plain("redis", "redis-server", "redis-server=7.0", Some("redis-server")) },
@@ -36,7 +35,9 @@ const TOOLS: &[Tool] = &[
 pub(crate) struct Tool {
     pub name: &'static str,
     program: &'static str,
-    /// The leading numbers of the oldest `--version` that will do. Empty accepts any.
+    /// What makes the program print its version.
+    version_arguments: &'static [&'static str],
+    /// The leading numbers of the oldest version that will do. Empty accepts any.
     oldest: &'static [u32],
     /// The conda-forge package. Empty if it has none.
     conda: &'static str,
@@ -75,7 +76,7 @@ pub(crate) fn folder() -> PathBuf {
 
 impl Tool {
     const fn plain(name: &'static str, program: &'static str, conda: &'static str, apt: Option<&'static str>) -> Self {
-        Self { name, program, oldest: &[], conda, apt, suites: None }
+        Self { name, program, version_arguments: &["--version"], oldest: &[], conda, apt, suites: None }
     }
 
     /// The path of the program, once it and its suites are installed.
@@ -84,7 +85,8 @@ impl Tool {
         let program = program.with_context(|| {
             let version: Vec<_> = self.oldest.iter().map(u32::to_string).collect();
             let wanted = format!("{} {}", self.program, version.join("."));
-            format!("{} is missing; install it, or micromamba to have it installed", wanted.trim_end())
+            let hint = if self.conda.is_empty() { "" } else { ", or micromamba to have it installed" };
+            format!("{} is missing or incomplete; install it{hint}", wanted.trim_end())
         })?;
         if let Some(install) = self.suites {
             install(&program)?;
@@ -92,6 +94,7 @@ impl Tool {
         Ok(program)
     }
 
+    /// Only the first of that name counts, since that is the one which tests will start.
     fn find(&self) -> Option<PathBuf> {
         let own = folder().join(self.program).join("bin");
         let mut candidates = [own].into_iter().chain(search_path()).map(|folder| folder.join(self.program));
@@ -100,7 +103,7 @@ impl Tool {
 
     fn is_new_enough(&self, program: &Path) -> bool {
         self.oldest.is_empty()
-            || Command::new(program).arg("--version").output().is_ok_and(|output| {
+            || Command::new(program).args(self.version_arguments).output().is_ok_and(|output| {
                 let text = String::from_utf8_lossy(&output.stdout);
                 let numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse::<u32>().ok());
                 numbers.ge(self.oldest.iter().copied())
@@ -108,17 +111,23 @@ impl Tool {
     }
 
     fn install_from_conda(&self) -> Option<PathBuf> {
-        if self.conda.is_empty() {
+        if self.conda.is_empty() || !is_on_path("micromamba") {
             return None;
         }
+        // micromamba refuses the folder that an interrupted installation has left.
+        let prefix = folder().join(self.program);
+        _ = fs::remove_dir_all(&prefix);
         let mut create = Command::new("micromamba");
         create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", self.conda]);
-        create.arg("--prefix").arg(folder().join(self.program)).arg("--root-prefix").arg(folder().join("micromamba"));
+        create.arg("--prefix").arg(prefix).arg("--root-prefix").arg(folder().join("micromamba"));
         self.install_with(&mut [create])
     }
 
-    /// This works for root only, as in a container.
+    /// This is for root only, as in a container.
     fn install_from_apt(&self) -> Option<PathBuf> {
+        if !is_on_path("apt-get") || !read(Command::new("id").arg("-u")).is_ok_and(|user| user.trim() == "0") {
+            return None;
+        }
         let steps = [&["update"][..], &["install", "--no-install-recommends", self.apt?]];
         self.install_with(&mut steps.map(|arguments| {
             let mut apt = Command::new("apt-get");
@@ -167,6 +176,10 @@ fn install_pinned(name: &str, manifests: &[&str], install: impl FnOnce(&Path) ->
     }
     install(&folder)?;
     Ok(fs::write(stamp, pins)?)
+}
+
+fn is_on_path(program: &str) -> bool {
+    search_path().iter().any(|folder| folder.join(program).is_file())
 }
 
 pub(crate) fn search_path() -> Vec<PathBuf> {

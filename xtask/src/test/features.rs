@@ -1,12 +1,10 @@
 //! Checks what users get when they turn features off.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
 
-use super::cargo;
-use crate::{read, run};
+use crate::{cargo, crates, read, root, run};
 
 const MOST_CRATES: usize = 60;
 const HTTP_CRATES: &[&str] = &["http", "httparse", "h2", "hyper", "axum", "reqwest", "rustls"];
@@ -25,8 +23,7 @@ pub(super) fn check_footprint() -> Result<()> {
 
 /// Compiles each published crate with no feature, and with each feature alone.
 pub(super) fn check_each() -> Result<()> {
-    let metadata: Metadata = serde_json::from_str(&read(&mut cargo("metadata --no-deps --format-version 1"))?)?;
-    for package in metadata.packages.iter().filter(|package| package.publish.is_none()) {
+    for package in crates::published(root())? {
         for feature in [""].into_iter().chain(package.features.keys().map(String::as_str)) {
             println!("{} [{feature}]", package.name);
             let mut check = cargo("check --quiet --no-default-features");
@@ -34,16 +31,4 @@ pub(super) fn check_each() -> Result<()> {
         }
     }
     Ok(())
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    packages: Vec<Package>,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    name: String,
-    publish: Option<Vec<String>>,
-    features: BTreeMap<String, Vec<String>>,
 }

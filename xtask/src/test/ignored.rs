@@ -1,4 +1,6 @@
 //! Runs the tests that plain `cargo test` ignores, with what their `#[ignore = "needs ..."]` asks for.
+//!
+//! One that says `#[ignore = "takes ..."]` is too long for this suite, and is left to be run by hand.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,17 +8,17 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::{Run, command, workspace};
-use crate::{read, tools};
+use super::Run;
+use crate::{command, read, tools};
 
 /// Runs the ignored tests of each test program whose name is `selected`.
 pub(super) fn run(run: &mut Run, selected: fn(&str) -> bool) -> Result<()> {
     let (mut found, mut failed) = (0, Vec::new());
-    for suite in Suite::build_all()?.iter().filter(|suite| selected(&suite.target.name)) {
+    for suite in Suite::build_all(run)?.iter().filter(|suite| selected(&suite.target.name)) {
         let mut ready = Vec::new();
-        for (test, reason) in suite.ignored_tests()? {
+        for (test, reason) in suite.ignored_tests()?.into_iter().filter(|(_, why)| !why.starts_with("takes ")) {
             let check = format!("{}::{test}", suite.target.name);
-            ensure!(reason.starts_with("needs "), "{check} is ignored, but does not say what it `needs`");
+            ensure!(reason.starts_with("needs "), "{check} is ignored, but does not say what it `needs` or `takes`");
             let has_spec = !reason.contains("MCP_SPEC_DIR") || run.spec(&check).is_some();
             if has_spec && tools::mentioned_in(&reason).all(|tool| run.tool(tool, &check).is_some()) {
                 ready.push(test);
@@ -52,8 +54,8 @@ struct Profile {
 }
 
 impl Suite {
-    fn build_all() -> Result<Vec<Self>> {
-        let messages = read(&mut workspace("test --no-run --quiet --message-format json-render-diagnostics"))?;
+    fn build_all(run: &Run) -> Result<Vec<Self>> {
+        let messages = read(&mut run.workspace("test --no-run --quiet --message-format json-render-diagnostics"))?;
         let programs = messages.lines().filter_map(|line| serde_json::from_str::<Self>(line).ok());
         Ok(programs.filter(|program| program.profile.test).collect())
     }

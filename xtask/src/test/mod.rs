@@ -13,7 +13,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use crate::tools::{self, Tool};
-use crate::{codegen, root, spec_dir};
+use crate::{api, cargo, codegen, package, root, spec_dir};
 
 type Step = (&'static str, fn(&mut Run) -> Result<()>);
 
@@ -22,26 +22,41 @@ const STEPS: &[Step] = &[
     ("codegen", |run| run.spec("the codegen check").map_or(Ok(()), |spec| codegen::check(&spec, root()))),
     ("deny", deny),
     ("footprint", |_| features::check_footprint()),
-    ("clippy", |_| crate::run(workspace("clippy --all-targets").args(["--", "--deny", "warnings"]))),
-    ("docs", |_| crate::run(workspace("doc --no-deps --lib").env("RUSTDOCFLAGS", "--deny warnings"))),
+    ("clippy", |run| crate::run(run.workspace("clippy --all-targets").args(["--", "--deny", "warnings"]))),
+    ("docs", |run| crate::run(run.workspace("doc --no-deps --lib").env("RUSTDOCFLAGS", "--deny warnings"))),
+    ("api", api),
+    ("package", |_| package::check_contents()),
     ("features", |_| features::check_each()),
     ("tests", tests),
-    ("doctests", |_| crate::run(&mut workspace("test --doc --no-fail-fast"))),
+    ("doctests", |run| crate::run(&mut run.workspace("test --doc --no-fail-fast"))),
     ("outside", |run| ignored::run(run, |suite| !["conformance", "interop"].contains(&suite))),
     ("conformance", |run| ignored::run(run, |suite| suite == "conformance")),
     ("interop", |run| ignored::run(run, |suite| suite == "interop")),
-    ("precision", |_| {
-        let features = "--no-default-features --features serde_json/arbitrary_precision";
-        crate::run(&mut cargo(&format!("test --package mcp-core {features} --test types --test schema --test client")))
-    }),
+    ("precision", precision),
 ];
 
-/// Runs the named steps, or all. A failure does not stop the later steps.
+/// The steps that run the test suite.
+const SUITE: &[&str] = &["tests", "doctests", "outside", "conformance", "interop"];
+
+/// The test programs that are built a second time, with `arbitrary_precision`. There is no time for all.
+const PRECISION_SUITES: &[&str] = &["client", "macros", "schema", "server", "types"];
+
+/// Runs the named steps, or all.
 pub(crate) fn run(wanted: &[&str]) -> Result<()> {
+    run_steps(wanted, Run::default())
+}
+
+/// Runs the named steps, or the whole test suite, with serde_json's `arbitrary_precision`.
+pub(crate) fn run_with_precision(wanted: &[&str]) -> Result<()> {
+    run_steps(if wanted.is_empty() { SUITE } else { wanted }, Run { arbitrary_precision: true, ..Run::default() })
+}
+
+/// A failure does not stop the later steps.
+fn run_steps(wanted: &[&str], mut run: Run) -> Result<()> {
     for name in wanted {
         ensure!(STEPS.iter().any(|(known, _)| known == name), "{name} is not one of: {}", step_names());
     }
-    let (mut run, mut summary, mut failed) = (Run::default(), String::new(), Vec::new());
+    let (mut summary, mut failed) = (String::new(), Vec::new());
     for (name, step) in STEPS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)) {
         println!("\n== {name}");
         let (start, skipped_before) = (Instant::now(), run.skipped.len());
@@ -68,14 +83,20 @@ pub(crate) fn step_names() -> String {
     STEPS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
 }
 
-/// What the steps of one run have found out.
+/// How one run builds, and what its steps have found out.
 #[derive(Default)]
 struct Run {
+    arbitrary_precision: bool,
     tools: BTreeMap<&'static str, Result<PathBuf>>,
     skipped: Vec<String>,
 }
 
 impl Run {
+    fn workspace(&self, arguments: &str) -> Command {
+        let precision = if self.arbitrary_precision { "--features serde_json/arbitrary_precision" } else { "" };
+        cargo(&format!("{arguments} --workspace --all-features {precision}"))
+    }
+
     /// The tool's program. If it cannot be had, `check` is recorded as skipped.
     fn tool(&mut self, tool: &Tool, check: &str) -> Option<PathBuf> {
         let program = self.tools.entry(tool.name).or_insert_with(|| tool.provide());
@@ -96,33 +117,22 @@ fn deny(run: &mut Run) -> Result<()> {
     crate::run(Command::new(program).args(["check", "licenses", "bans", "sources"]).current_dir(root()))
 }
 
+fn api(run: &mut Run) -> Result<()> {
+    let Some(release) = api::compatible_release() else {
+        run.skipped.push("the API check: no release tag is compatible with this version".into());
+        return Ok(());
+    };
+    api::compare(&release)
+}
+
 fn tests(run: &mut Run) -> Result<()> {
     run.spec("checking the scenarios' messages against the schemas");
     // This also builds the examples, which some tests start.
-    crate::run(&mut workspace("test --no-run"))?;
-    crate::run(&mut workspace("test --tests --no-fail-fast"))
+    crate::run(&mut run.workspace("test --no-run"))?;
+    crate::run(&mut run.workspace("test --tests --no-fail-fast"))
 }
 
-fn workspace(arguments: &str) -> Command {
-    cargo(&format!("{arguments} --workspace --all-features"))
-}
-
-fn cargo(arguments: &str) -> Command {
-    let mut cargo = command(env!("CARGO"));
-    cargo.args(arguments.split_whitespace());
-    cargo
-}
-
-/// A command with the settings that tests read.
-fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new(program);
-    // `cargo run` describes xtask in these. Build scripts that watch them would run again in a plain `cargo test`.
-    for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-            command.env_remove(name);
-        }
-    }
-    command.current_dir(root()).env("MCP_TOOLS_DIR", tools::folder());
-    command.envs(spec_dir().map(|spec| ("MCP_SPEC_DIR", spec)));
-    command
+fn precision(_: &mut Run) -> Result<()> {
+    let mut test = Run { arbitrary_precision: true, ..Run::default() }.workspace("test --no-fail-fast");
+    crate::run(test.args(PRECISION_SUITES.iter().flat_map(|suite| ["--test", suite])))
 }
