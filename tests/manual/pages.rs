@@ -1,8 +1,18 @@
-//! Every setting has a row in `docs/limits.md`, with its default.
+//! What a compiler cannot see in the manual.
 
 use std::time::Duration;
 
-const PAGE: &str = include_str!("../../docs/limits.md");
+const LIMITS: &str = include_str!("../../docs/limits.md");
+
+#[test]
+fn every_page_is_compiled() {
+    let (_, listed) = include_str!("lib.rs").split_once("pages! {").unwrap();
+    for page in std::fs::read_dir("../../docs").unwrap() {
+        let page = page.unwrap().path();
+        let name = page.file_stem().unwrap().to_str().unwrap();
+        assert!(listed.split_whitespace().any(|word| word == name), "add {name} to tests/manual/lib.rs");
+    }
+}
 
 #[test]
 fn the_page_of_limits_gives_each_default() {
@@ -12,7 +22,7 @@ fn the_page_of_limits_gives_each_default() {
         ("Client", format!("{:#?}", mcp::client::ClientLimits::default())),
         ("Tasks", format!("{:#?}", mcp::tasks::TaskLimits::default())),
     ] {
-        let section = PAGE.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        let section = LIMITS.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
         let fields = defaults.lines().filter_map(|line| line.trim().strip_suffix(',')?.split_once(": "));
         for (name, value) in fields {
             let mut rows = section.lines().filter_map(|row| row.strip_prefix("| `")?.split_once('`'));
