@@ -8,6 +8,7 @@ const FIRST: Duration = Duration::from_millis(250);
 const LONGEST: Duration = Duration::from_secs(30);
 
 /// Waits that double from a quarter of a second to half a minute, each shortened at random by up to a half.
+#[doc(hidden)]
 #[derive(Debug, Default)]
 pub struct Backoff {
     failures: u32,

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::RawRequest;
-use super::result_type::COMPLETE;
+use super::flow::COMPLETE;
 use crate::jsonrpc::{Notification, RawResult};
 use crate::types::method::{Discover, ListPrompts, ListResourceTemplates, ListResources, ListTools, ReadResource};
 use crate::types::notification::{PromptListChanged, ResourceListChanged, ResourceUpdated, ToolListChanged};
@@ -85,7 +85,8 @@ impl Cache {
     /// Replaces what was kept under `key`, even if `result` itself cannot be kept.
     pub(super) fn put(&self, key: Key, result: &RawResult, credentials: u64, asked_at: u64) {
         let bytes = result.as_str().len() + 2 * key.params.len();
-        let entry = hints(result).filter(|_| bytes <= self.max_bytes).map(|(time_to_live, scope)| Entry {
+        let may_keep = bytes <= self.max_bytes && result.result_type().is_ok_and(|kind| kind == COMPLETE);
+        let entry = may_keep.then(|| hints(result)).flatten().map(|(time_to_live, scope)| Entry {
             result: result.detached(),
             bytes,
             received: Instant::now(),
@@ -134,11 +135,9 @@ fn hints(result: &RawResult) -> Option<(Duration, Option<CacheScope>)> {
     struct Hints {
         ttl_ms: f64,
         cache_scope: Option<CacheScope>,
-        result_type: Option<String>,
     }
     let hints: Hints = serde_json::from_str(result.as_str()).ok()?;
-    let is_kept = hints.ttl_ms >= 1.0 && hints.result_type.is_none_or(|kind| kind == COMPLETE);
-    is_kept.then(|| (Duration::from_millis(hints.ttl_ms as u64), hints.cache_scope))
+    (hints.ttl_ms >= 1.0).then(|| (Duration::from_millis(hints.ttl_ms as u64), hints.cache_scope))
 }
 
 /// Whether `uri` is the resource `outer` or a part of it. An update may name a part of what was subscribed to.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::result_type::{COMPLETE, INPUT_REQUIRED, result_type};
+use super::flow::{COMPLETE, INPUT_REQUIRED};
 use super::{Client, RawRequest};
 use crate::json::{DecodeError, JsonObject, RawJson};
 use crate::jsonrpc::RawResult;
@@ -98,7 +98,7 @@ impl<T: Send + 'static> Call<T> {
         let (client, request) = self.unsent.expect("the call has not started");
         let request = request?;
         let result = client.round(&request).await?;
-        Ok(match &*result_type(&result)? {
+        Ok(match &*result.result_type()? {
             COMPLETE => Round::Complete(client.review(&request, (self.decode)(result.clone())?).await?),
             INPUT_REQUIRED => Round::InputRequired(result.parse()?),
             _ => Round::Other(result.clone()),

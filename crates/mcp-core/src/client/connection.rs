@@ -26,6 +26,7 @@ pub trait IntoConnector<Marker> {
 }
 
 /// The markers of [`IntoConnector`].
+#[doc(hidden)]
 pub mod via {
     /// For a [`Connector`](super::Connector).
     #[derive(Debug)]

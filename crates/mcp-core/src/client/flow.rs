@@ -4,12 +4,14 @@ use std::any::Any;
 use std::mem::replace;
 use std::time::Duration;
 
-use super::result_type::{COMPLETE, INPUT_REQUIRED, result_type};
 use super::{Client, RawRequest};
 use crate::json::DecodeError;
 use crate::jsonrpc::{ErrorCode, RawResult, RpcError};
 use crate::types::{CallToolResult, InputRequiredResult, ListToolsResult};
 use crate::{Error, Result, TransportError};
+
+pub(super) const COMPLETE: &str = "complete";
+pub(super) const INPUT_REQUIRED: &str = "input_required";
 
 /// A server that sends state and asks nothing is putting the call off. Each such round waits this much longer.
 const DEFERRAL_STEP: Duration = Duration::from_millis(50);
@@ -31,7 +33,7 @@ impl Client {
                 Err(error) if request.carries_input() => return Err(after_start(error)),
                 outcome => outcome?,
             };
-            let kind = result_type(&result)?;
+            let kind = result.result_type()?;
             if kind == INPUT_REQUIRED {
                 self.count_round(&mut rounds)?;
                 Box::pin(self.gather_input(&result, request, rounds)).await?;

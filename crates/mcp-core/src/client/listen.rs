@@ -92,7 +92,7 @@ impl Client {
         let mut status = link.inbox.status();
         let mut gaps = status.borrow().gaps;
         let (wanted, queue) = (filter.clone(), unread.clone());
-        let registration = self.on_any_notification(move |notification| {
+        let handler = self.on_any_notification(move |notification| {
             if let Some(change) = change_in(notification).filter(|change| is_wanted(change, &wanted)) {
                 queue.push(change);
             }
@@ -103,7 +103,7 @@ impl Client {
             resources.subscribe(uri).await?;
         }
         let running = async move {
-            let _held = (registration, resources);
+            let _held = (handler, resources);
             loop {
                 let changed = status.wait_for(|status| status.ended.is_some() || status.gaps != gaps).await;
                 let status = changed.map_err(|_| TransportError::Closed)?;

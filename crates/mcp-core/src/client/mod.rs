@@ -25,7 +25,6 @@ mod lists;
 mod observers;
 mod pending;
 mod request;
-mod result_type;
 mod session;
 pub(crate) mod stream;
 
@@ -45,7 +44,7 @@ pub use self::hooks::{ClientExtension, ClientMiddleware, Next};
 pub use self::inbox::Inbox;
 pub use self::limits::ClientLimits;
 pub use self::lists::Pages;
-pub use self::observers::Registration;
+pub use self::observers::HandlerGuard;
 pub use self::request::RawRequest;
 pub use self::session::{SavedSession, ServerDescription};
 
@@ -174,12 +173,12 @@ impl Client {
     pub fn on_notification<N: NotificationMethod>(
         &self,
         handler: impl Fn(N::Params) + Send + Sync + 'static,
-    ) -> Registration {
+    ) -> HandlerGuard {
         self.on_any_notification(observers::typed::<N>(handler))
     }
 
     /// Runs `handler` for every notification, until the returned value is dropped. It must not block.
-    pub fn on_any_notification(&self, handler: impl Fn(&Notification) + Send + Sync + 'static) -> Registration {
+    pub fn on_any_notification(&self, handler: impl Fn(&Notification) + Send + Sync + 'static) -> HandlerGuard {
         self.0.setup.observers.register(Arc::new(handler))
     }
 
@@ -204,9 +203,13 @@ impl Client {
         }
     }
 
-    /// Tells a legacy server to ask for the roots again. A modern server asks whenever it needs them.
+    /// Tells a legacy server to ask for the roots again, if the client has any. A modern server asks whenever it needs them.
     pub async fn roots_changed(&self) -> Result<()> {
-        if self.revision().is_modern() { Ok(()) } else { self.notify_raw(RootsListChanged::NAME, ()).await }
+        let roots = self.0.setup.capabilities(self.revision()).roots;
+        if self.revision().is_modern() || roots.is_none_or(|roots| roots.list_changed != Some(true)) {
+            return Ok(());
+        }
+        self.notify_raw(RootsListChanged::NAME, ()).await
     }
 
     /// Fails the calls that are running, ends the session or stops the child process, and waits for that.

@@ -22,9 +22,9 @@ impl Observers {
         Arc::make_mut(&mut lock(&self.0)).push(observer);
     }
 
-    pub(super) fn register(&self, observer: Observer) -> Registration {
+    pub(super) fn register(&self, observer: Observer) -> HandlerGuard {
         self.add(observer.clone());
-        Registration { list: Arc::downgrade(&self.0), observer }
+        HandlerGuard { list: Arc::downgrade(&self.0), observer }
     }
 
     pub(super) fn notify(&self, notification: &Notification) {
@@ -37,12 +37,12 @@ impl Observers {
 
 /// Keeps a notification handler in place. Dropping it removes the handler.
 #[must_use = "the handler is removed when this is dropped"]
-pub struct Registration {
+pub struct HandlerGuard {
     list: Weak<List>,
     observer: Observer,
 }
 
-impl Drop for Registration {
+impl Drop for HandlerGuard {
     fn drop(&mut self) {
         if let Some(list) = self.list.upgrade() {
             Arc::make_mut(&mut lock(&list)).retain(|observer| !Arc::ptr_eq(observer, &self.observer));
@@ -50,9 +50,9 @@ impl Drop for Registration {
     }
 }
 
-impl fmt::Debug for Registration {
+impl fmt::Debug for HandlerGuard {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Registration").finish_non_exhaustive()
+        formatter.debug_struct("HandlerGuard").finish_non_exhaustive()
     }
 }
 

@@ -95,8 +95,15 @@ impl Pending {
     }
 
     fn with_open_slot<T>(&self, id: &RequestId, visit: impl FnOnce(&mut Slot) -> T) -> Option<T> {
-        let RequestId::Number(id) = id else { return None };
-        lock(&self.0).slots.get_mut(&u64::try_from(*id).ok()?).filter(|slot| slot.answer.is_none()).map(visit)
+        lock(&self.0).slots.get_mut(&own_id(id)?).filter(|slot| slot.answer.is_none()).map(visit)
+    }
+}
+
+/// The number that we gave a request. Servers that keep ids and tokens as text send it back in quotes.
+pub(super) fn own_id(echoed: &RequestId) -> Option<u64> {
+    match echoed {
+        RequestId::Number(number) => u64::try_from(*number).ok(),
+        RequestId::String(text) => text.parse().ok(),
     }
 }
 

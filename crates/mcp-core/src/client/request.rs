@@ -49,13 +49,8 @@ impl RawRequest {
         };
         let meta = members.shift_remove("_meta").map(|meta| meta.parse::<Option<JsonObject>>()).transpose()?;
         let method = method.into();
-        let name = match &*method {
-            CallTool::NAME | GetPrompt::NAME => members.get("name"),
-            ReadResource::NAME => members.get("uri"),
-            _ => None,
-        };
         Ok(Self {
-            name: name.and_then(|name| name.parse().ok()),
+            name: naming_param(&method).and_then(|key| members.get(key)?.parse().ok()),
             method,
             params: members.into_iter().map(|(key, value)| (key.into(), value)).collect(),
             meta: meta.flatten().unwrap_or_default(),
@@ -88,9 +83,12 @@ impl RawRequest {
 
     /// Adds or replaces one member of the params. For `_meta`, use [`meta_mut`](Self::meta_mut).
     pub fn set_param(&mut self, key: impl Into<Cow<'static, str>>, value: impl Into<RawJson>) {
-        let key = key.into();
+        let (key, value) = (key.into(), value.into());
+        if naming_param(&self.method) == Some(&key) {
+            self.name = value.parse().ok();
+        }
         self.params.retain(|(known, _)| *known != key);
-        self.params.push((key, value.into()));
+        self.params.push((key, value));
     }
 
     /// The caller's own `_meta`. The client adds the protocol's members when it sends the request.
@@ -136,6 +134,15 @@ impl fmt::Debug for RawRequest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("RawRequest");
         fields.field("method", &self.method).field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// The member of the params that says what a request is about.
+fn naming_param(method: &str) -> Option<&'static str> {
+    match method {
+        CallTool::NAME | GetPrompt::NAME => Some("name"),
+        ReadResource::NAME => Some("uri"),
+        _ => None,
     }
 }
 

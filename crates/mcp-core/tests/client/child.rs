@@ -17,6 +17,7 @@ fn server(before: &str, on_probe: &str, after: &str) -> ChildProcess {
             *server/discover*) {on_probe};;
             *'"initialize"'*) echo "$start"',"result":{}}}';;
             *'"crash"'*) echo 'out of memory' >&2; exit 3;;
+            *'"mute"'*) exec sleep 600 >&-;;
             *tools/call*) echo "$start"',"result":{{"content":[{{"type":"text","text":"'"$REPLY"'"}}]}}}}';;
           esac
         done; {after}"#,
@@ -47,8 +48,8 @@ async fn wait_until_gone(pid: &str, is_ours: bool) {
 #[tokio::test]
 async fn a_banner_is_skipped_and_the_environment_is_as_asked() {
     let (lines, record) = Seen::new();
-    let before = r#"echo Welcome; head -c 300000 /dev/zero >&2; printf '\n\377ready\r\n' >&2; REPLY="$KEY:$CARGO_PKG_NAME:$(pwd)""#;
-    let command = server(before, REFUSE, "").env("KEY", "k").minimal_env().current_dir("/");
+    let before = r#"echo Welcome; head -c 300000 /dev/zero >&2; printf '\n\377ready\r\n' >&2; REPLY="$KEY:$CARGO_PKG_NAME$HOME:$(pwd)""#;
+    let command = server(before, REFUSE, "").env("KEY", "k").env_remove("HOME").minimal_env().current_dir("/");
     let client = builder().connect(command.on_stderr(move |line| record(line.to_owned()))).await.unwrap();
     assert_eq!(client.call("a", ()).await.unwrap().text(), "k::/");
     client.close().await;
@@ -70,6 +71,8 @@ async fn a_missing_program_is_named() {
     let error = builder().connect(ChildProcess::new("no-such-mcp-server")).await.unwrap_err();
     assert!(matches!(error, Error::Transport(TransportError::Unreachable(_))));
     assert!(error.to_string().contains("`no-such-mcp-server`"), "{error}");
+    let error = builder().connect(ChildProcess::new("sh").current_dir("no-such-folder")).await.unwrap_err();
+    assert!(error.to_string().contains("no-such-folder"), "{error}");
 }
 
 #[tokio::test]
@@ -127,4 +130,27 @@ fn the_tree_ends_with_the_runtime() {
         (client, grandchild)
     });
     runtime().block_on(wait_until_gone(&grandchild, false));
+}
+
+#[tokio::test]
+async fn a_server_that_closes_its_output_and_lives_on_fails_the_call_and_is_ended() {
+    let mute = server("", REFUSE, "").shutdown_grace(Duration::from_millis(50));
+    let client = builder().connect(mute).await.unwrap();
+    let pid = client.call("a", ()).await.unwrap().text();
+    assert!(matches!(client.call("mute", ()).await, Err(Error::Transport(TransportError::Closed))));
+    wait_until_gone(&pid, true).await;
+}
+
+#[tokio::test]
+async fn a_server_that_never_answers_is_ended_when_connecting_gives_up() {
+    let (lines, record) = Seen::new();
+    let silent = server("echo $$ >&2; exec sleep 600", REFUSE, "").shutdown_grace(Duration::ZERO);
+    let connecting = tokio::spawn(builder().connect(silent.on_stderr(move |line| record(line.to_owned()))));
+    while lines.all().is_empty() {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    tokio::time::pause();
+    assert!(matches!(connecting.await.unwrap(), Err(Error::Timeout(_))));
+    tokio::time::resume();
+    wait_until_gone(&lines.all()[0], true).await;
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::peer::*;
 
 /// What a call gives when the reply is `line`, with the request's id in place of `ID`.
-async fn outcome_of(line: &str) -> mcp_core::Result<String> {
+pub(crate) async fn outcome_of(line: &str) -> mcp_core::Result<String> {
     let (client, mut peer) = connect(builder().limits(|limits| limits.message.max_bytes = 1000), MODERN).await;
     let start = Instant::now();
     let (result, _) = join!(client.call("a", ()), async {
@@ -39,6 +39,39 @@ async fn noise_is_skipped_and_ordinary_spellings_are_read() {
         "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/progress\",\"params\":{\"progressToken\":null}}\n",
     ] {
         assert_eq!(outcome_of(&format!("{before}{reply}\r")).await.unwrap(), "ok", "{before}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn our_id_may_come_back_as_text_or_a_fraction() {
+    for id in [r#""ID""#, "ID.0", "IDe0"] {
+        let line = format!(r#"{{"jsonrpc":"2.0","id":{id},"error":null,"result":{}}}"#, text("ok"));
+        assert_eq!(outcome_of(&line).await.unwrap(), "ok", "{id}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_servers_odd_id_is_echoed_exactly() {
+    let (_client, mut peer) = connect(builder(), LEGACY).await;
+    for id in [json!(0), json!(-1), json!(""), json!("1"), json!(9_007_199_254_740_993_u64), json!(u64::MAX)] {
+        peer.write(json!({"jsonrpc": "2.0", "id": id, "method": "ping"})).await;
+        assert_eq!(peer.read().await.unwrap(), json!({"jsonrpc": "2.0", "id": id, "result": {}}));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_line_that_never_ends_fails_its_call_at_the_limit() {
+    let (client, mut peer) = connect(builder().limits(|limits| limits.message.max_bytes = 100_000), MODERN).await;
+    let endless = async {
+        let id = &peer.expect("tools/call").await["id"];
+        peer.0.write_all(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":""#).as_bytes()).await.unwrap();
+        for _ in 0..100 {
+            peer.0.write_all(&[b'x'; 10_000]).await.unwrap();
+        }
+    };
+    tokio::select! {
+        result = client.call("a", ()) => assert!(matches!(result, Err(Error::Limit(_))), "{result:?}"),
+        () = endless => panic!("the call outlasted ten times the limit"),
     }
 }
 

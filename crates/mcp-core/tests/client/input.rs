@@ -206,3 +206,13 @@ async fn an_open_question_does_not_hold_the_timeout_of_a_later_call() {
     let result = tokio::time::timeout(Duration::from_secs(61), client.call("a", ())).await;
     assert!(matches!(result, Ok(Err(Error::Timeout(_)))), "{result:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_of_roots_is_announced_only_by_a_client_that_declared_them() {
+    let (client, mut peer) = connect(builder(), LEGACY).await;
+    client.roots_changed().await.unwrap();
+    peer.expect_silence().await;
+    let (client, mut peer) = connect(builder().on_roots(|| async { Ok(Vec::new()) }), LEGACY).await;
+    client.roots_changed().await.unwrap();
+    peer.expect("notifications/roots/list_changed").await;
+}

@@ -5,9 +5,11 @@ mod calls;
 #[cfg(all(unix, feature = "child-process"))]
 mod child;
 mod faults;
+mod generated;
 mod handshake;
 mod hooks;
 mod input;
+mod limits;
 mod listening;
 mod lists;
 #[cfg(feature = "validation")]

@@ -4,6 +4,7 @@ mod platform;
 mod stderr;
 mod supervise;
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::Path;
@@ -62,10 +63,10 @@ impl ChildProcess {
     /// and `HOME`, and gets what [`env`](Self::env) sets.
     pub fn minimal_env(self) -> Self {
         self.with(|command| {
-            let set = command.as_std().get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
-            let set: Vec<(OsString, OsString)> = set.collect();
-            let needed = platform::NEEDED_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-            command.env_clear().envs(needed).envs(set)
+            let needed = platform::NEEDED_VARIABLES.iter().map(|name| (name.into(), std::env::var_os(name)));
+            let chosen = command.as_std().get_envs().map(|(name, value)| (name.into(), value.map(Into::into)));
+            let variables: HashMap<OsString, Option<OsString>> = needed.chain(chosen).collect();
+            command.env_clear().envs(variables.into_iter().filter_map(|(name, value)| Some((name, value?))))
         })
     }
 
@@ -102,8 +103,11 @@ impl Connector for ChildProcess {
     fn open(&self, inbox: Inbox, _: Option<&str>) -> Result<Arc<dyn Connection>> {
         let mut command = lock(&self.command);
         let child = command.spawn().map_err(|error| {
-            let program = command.command().as_std().get_program().display();
-            TransportError::unreachable(std::io::Error::new(error.kind(), format!("cannot start `{program}`: {error}")))
+            let command = command.command().as_std();
+            // A missing folder gives the same error as a missing program.
+            let place = command.get_current_dir().map(|folder| format!(" in {}", folder.display())).unwrap_or_default();
+            let problem = format!("cannot start `{}`{place}: {error}", command.get_program().display());
+            TransportError::unreachable(std::io::Error::new(error.kind(), problem))
         })?;
         Ok(supervise::start(child, inbox, self.on_stderr.clone(), self.grace))
     }

@@ -1,183 +1,21 @@
-//! Routes what a server sends on one connection: responses to their callers, the rest to handlers.
-
-use std::fmt;
-use std::sync::Arc;
+//! Routes what a server sends: responses to their callers, the rest to handlers.
 
 use bytes::Bytes;
 use serde::Deserialize;
-use tokio::sync::watch;
 
-use super::Connection;
-use super::answering::Answering;
-use super::builder::Setup;
-use super::cache::Cache;
-use super::observers::{contained, params_of};
-use super::pending::Pending;
+use super::{Inbox, Routes};
+use crate::client::observers::{contained, params_of};
+use crate::client::pending::own_id;
 use crate::error::printable;
 use crate::json::{DecodeError, nests_deeper_than};
 use crate::jsonrpc::{InvalidMessage, Message, Notification, RawResult, Request, RequestId, Response, RpcError};
 use crate::types::method::Ping;
 use crate::types::notification::{Cancelled, ElicitationComplete, Progress, ToolListChanged};
 use crate::types::{Method, NotificationMethod};
-use crate::{Error, MessageLimits, Result, Revision, TransportError};
-
-/// The client's side of a [`Connection`]: it takes what arrives, and is told what becomes of the connection.
-#[derive(Clone)]
-pub struct Inbox(Arc<Routes>);
-
-struct Routes {
-    setup: Arc<Setup>,
-    pending: Pending,
-    answering: Arc<Answering>,
-    cache: Cache,
-    status: watch::Sender<Status>,
-}
-
-#[derive(Default)]
-pub(super) struct Status {
-    revision: Option<Revision>,
-    agreed: bool,
-    /// New requests need another connection.
-    unusable: bool,
-    pub(super) ended: Option<TransportError>,
-    /// How often notifications may have been lost.
-    pub(super) gaps: u64,
-}
+use crate::{Error, Result, Revision, TransportError};
 
 impl Inbox {
-    pub(super) fn new(setup: Arc<Setup>) -> Self {
-        Self(Arc::new(Routes {
-            pending: Pending::default(),
-            answering: Arc::new(Answering::new(setup.clone())),
-            cache: Cache::new(setup.limits.max_cache_bytes),
-            status: watch::Sender::default(),
-            setup,
-        }))
-    }
-
-    /// The bounds on a received message.
-    pub fn limits(&self) -> MessageLimits {
-        self.0.setup.limits.message
-    }
-
-    /// The revision that messages are sent in. There is none while `initialize` is under way.
-    pub fn revision(&self) -> Option<Revision> {
-        self.0.status.borrow().revision
-    }
-
-    /// Takes one message or batch. What is not a message is logged and skipped.
-    pub fn receive(&self, bytes: Bytes) {
-        self.route(bytes, None);
-    }
-
-    /// Takes a message that came in reply to the request `id`. If it is the response, it is handed back.
-    pub fn receive_for(&self, id: &RequestId, bytes: Bytes) -> Option<Result<RawResult>> {
-        self.route(bytes, Some(id))
-    }
-
-    /// The error for a message past the size limit.
-    pub fn too_large(&self) -> Error {
-        let limit = self.limits().max_bytes;
-        Error::Limit(format!("the server sent a message larger than the limit of {limit} bytes (max_bytes)"))
-    }
-
-    /// Runs `future`, in which the user may take any time, as to sign in. That time does not count against
-    /// `request`, nor against a handshake or a notification.
-    pub async fn untimed<T>(&self, request: Option<&RequestId>, future: impl Future<Output = T>) -> T {
-        if request.is_some() {
-            self.0.pending.involve_user(request);
-        }
-        self.0.setup.clock.pausing(future).await
-    }
-
-    /// Says that notifications may have been lost, and that they flow again.
-    pub fn missed(&self) {
-        self.forget_results();
-        self.0.status.send_modify(|status| status.gaps += 1);
-    }
-
-    /// Says that the session is gone. Requests under way go on, and new ones use a new connection.
-    pub fn retire(&self) {
-        self.end(TransportError::SessionLost);
-    }
-
-    /// Says that nothing more will arrive. Requests under way fail with `cause`.
-    pub fn close(&self, cause: TransportError) {
-        self.end(cause.clone());
-        self.0.pending.close(cause);
-        self.0.answering.stop();
-    }
-
-    /// Whether the session is known to be gone.
-    pub fn is_retired(&self) -> bool {
-        matches!(self.0.status.borrow().ended, Some(TransportError::SessionLost))
-    }
-
-    /// Waits until the connection is closed or retired.
-    pub async fn ended(&self) -> TransportError {
-        let mut status = self.0.status.subscribe();
-        let ended = status.wait_for(|status| status.ended.is_some()).await;
-        ended.ok().and_then(|status| status.ended.clone()).unwrap_or(TransportError::Closed)
-    }
-
-    /// The connection is ending, and the cause is not known yet.
-    pub(crate) fn stop_sending(&self) {
-        self.0.status.send_modify(|status| status.unusable = true);
-    }
-
-    #[cfg(feature = "child-process")]
-    pub(crate) fn has_ended(&self) -> bool {
-        self.0.status.borrow().ended.is_some()
-    }
-
-    pub(super) fn receive_oversized(&self, id: Option<RequestId>) {
-        match id {
-            Some(id) => self.0.pending.settle(&id, Err(self.too_large())),
-            None => tracing::warn!("{}", self.too_large()),
-        }
-    }
-
-    pub(super) fn is_usable(&self) -> bool {
-        !self.0.status.borrow().unusable
-    }
-
-    pub(super) fn set_revision(&self, revision: Option<Revision>, agreed: bool) {
-        self.0.status.send_modify(|status| (status.revision, status.agreed) = (revision, agreed));
-    }
-
-    pub(super) fn answer_through(&self, connection: &Arc<dyn Connection>) {
-        self.0.answering.attach(connection);
-    }
-
-    pub(super) fn abandon(&self, call: &RequestId) {
-        self.0.answering.abandon(call);
-    }
-
-    pub(super) fn forget_results(&self) {
-        self.0.cache.clear();
-        self.0.setup.catalog.mark_stale();
-    }
-
-    pub(super) fn status(&self) -> watch::Receiver<Status> {
-        self.0.status.subscribe()
-    }
-
-    pub(super) fn pending(&self) -> &Pending {
-        &self.0.pending
-    }
-
-    pub(super) fn cache(&self) -> &Cache {
-        &self.0.cache
-    }
-
-    fn end(&self, cause: TransportError) {
-        self.0.status.send_modify(|status| {
-            status.unusable = true;
-            status.ended.get_or_insert(cause);
-        });
-    }
-
-    fn route(&self, bytes: Bytes, awaited: Option<&RequestId>) -> Option<Result<RawResult>> {
+    pub(super) fn route(&self, bytes: Bytes, awaited: Option<&RequestId>) -> Option<Result<RawResult>> {
         let mut requests = Vec::new();
         let (answer, is_batch) = match Message::parse(bytes.clone(), self.limits()) {
             Ok(Message::Batch(members)) if self.takes_batches() => {
@@ -229,7 +67,7 @@ impl Inbox {
         awaited: Option<&RequestId>,
     ) -> Option<Result<RawResult>> {
         match (id, answer) {
-            (Some(id), answer) if Some(&id) == awaited => return Some(answer),
+            (Some(id), answer) if awaited.is_some_and(|awaited| own_id(awaited) == own_id(&id)) => return Some(answer),
             (Some(id), answer) => self.0.pending.settle(&id, answer),
             (None, Err(error)) if awaited.is_some() => return Some(Err(error)),
             // During the handshake there is just one request that an error without an id can be about.
@@ -259,6 +97,8 @@ impl Inbox {
         } else if let Some(completed) = params_of::<ElicitationComplete>(notification) {
             setup.inputs.url_completed(&completed.elicitation_id);
         } else if let Some(cancelled) = params_of::<Cancelled>(notification) {
+            let reason = cancelled.reason.as_deref().unwrap_or("it gave no reason");
+            tracing::debug!("the server cancelled {}: {}", printable(&cancelled.request_id), printable(reason));
             match pending.listener(&cancelled.request_id) {
                 Some(_) => pending.settle(&cancelled.request_id, Err(TransportError::Closed.into())),
                 None => answering.cancel(&cancelled.request_id),
@@ -315,10 +155,4 @@ fn first_telling_key(bytes: &[u8]) -> Option<&'static str> {
         ["method", "result", "error"].into_iter().find(is_next)
     };
     memchr::memchr_iter(b'"', start).find_map(key_at)
-}
-
-impl fmt::Debug for Inbox {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Inbox").field("revision", &self.revision()).finish_non_exhaustive()
-    }
 }
