@@ -8,8 +8,8 @@ use http::{HeaderValue, StatusCode};
 use mcp_core::client::{Connection, Inbox, Outgoing};
 use mcp_core::jsonrpc::{ErrorCode, Frame, RawResult};
 use mcp_core::types::Method;
-use mcp_core::types::method::{Discover, Initialize};
-use mcp_core::{BoxFuture, Error, Result, TransportError};
+use mcp_core::types::method::{Discover, Initialize, Ping};
+use mcp_core::{BoxFuture, Error, Result, TransportError, unguessable_id};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -18,7 +18,7 @@ use super::exchange::{Sending, Session};
 use super::{HttpMode, HttpTransport};
 use crate::headers;
 
-/// The time for a request whose outcome nobody needs: a cancellation, or the end of a session.
+/// The time for a request of our own: a cancellation, a check of the session, or its end.
 const COURTESY_TIME: Duration = Duration::from_secs(5);
 
 pub(super) struct HttpConnection {
@@ -45,12 +45,22 @@ impl HttpConnection {
         let response = self.session.send(Sending::Request(request)).await?;
         let is_refused = response.status() == StatusCode::BAD_REQUEST;
         let outcome = self.session.read_reply(&request.id, response).await;
-        let was_modern = || self.session.is_modern() && request.request.method() != Discover::NAME;
-        if is_refused && was_modern() && outcome.as_ref().is_err_and(sounds_legacy) {
-            // The server may have been rolled back, so the next request probes again.
-            self.session.inbox.retire();
+        if is_refused && outcome.as_ref().is_err_and(sounds_legacy) {
+            if self.session.is_modern() && request.request.method() != Discover::NAME {
+                // The server may have been rolled back, so the next request probes again.
+                self.session.inbox.retire();
+            } else if self.session.id.get().is_some() && Box::pin(self.session_is_refused()).await {
+                return Err(TransportError::SessionLost.into());
+            }
         }
         outcome
+    }
+
+    /// Many servers answer an unknown session with 400, not 404. A ping tells that from a fault of one request.
+    async fn session_is_refused(&self) -> bool {
+        let ping = Frame::request(&unguessable_id().into(), Ping::NAME, &()).expect("a ping always encodes");
+        let response = timeout(COURTESY_TIME, self.session.send(Sending::Message(None, ping.into_bytes()))).await;
+        matches!(response, Ok(Ok(response)) if matches!(response.status().as_u16(), 400 | 404))
     }
 
     /// The reply to `initialize` names the session, or shows that the server has only HTTP+SSE.
@@ -166,9 +176,9 @@ impl Drop for HttpConnection {
     }
 }
 
-/// How legacy servers refuse a request that has no session or an unknown revision.
+/// How legacy servers refuse a request that has no session or an unknown revision: with no code, or one of their own.
 fn sounds_legacy(refusal: &Error) -> bool {
-    matches!(refusal.code(), None | Some(ErrorCode(-32000) | ErrorCode::INVALID_REQUEST))
+    matches!(refusal.code(), None | Some(ErrorCode(-32019..=-32000) | ErrorCode::INVALID_REQUEST))
 }
 
 fn secret(mut value: HeaderValue) -> HeaderValue {

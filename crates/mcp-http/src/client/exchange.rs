@@ -36,7 +36,7 @@ pub(super) struct Session {
 /// What is being sent, which decides the method and the headers.
 pub(super) enum Sending<'a> {
     Request(&'a Outgoing<'a>),
-    /// A notification, or a response if there is no method.
+    /// A message whose answer nobody reads. A modern one needs its method.
     Message(Option<&'a str>, Bytes),
     /// Opens a stream.
     Get {

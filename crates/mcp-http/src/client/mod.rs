@@ -7,12 +7,12 @@ mod auth;
 mod connection;
 mod events;
 mod exchange;
+mod pool;
 mod reply;
 mod streams;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -26,6 +26,7 @@ pub use url::Url;
 
 pub use self::auth::{Authorizer, Challenge};
 use self::connection::HttpConnection;
+pub use self::pool::HttpClient;
 
 /// A server's URL and how to speak to it.
 #[derive(Clone)]
@@ -149,25 +150,6 @@ impl fmt::Debug for HttpTransport {
     }
 }
 
-/// A pool of HTTP connections. Clones share it.
-#[derive(Debug, Clone)]
-pub struct HttpClient(reqwest::Client);
-
-impl HttpClient {
-    /// Builds the pool with your settings, but for the redirect policy: reqwest would carry custom headers to any
-    /// origin, so the transport follows redirects itself.
-    pub fn new(settings: reqwest::ClientBuilder) -> Result<Self> {
-        let client = settings.redirect(reqwest::redirect::Policy::none()).build();
-        client.map(Self).map_err(|error| mcp_core::TransportError::unreachable(error).into())
-    }
-
-    fn for_server(url: &Url) -> Result<Self> {
-        let settings = reqwest::Client::builder().user_agent(USER_AGENT).pool_idle_timeout(POOL_IDLE_TIME);
-        // reqwest copies each request so as to resend what HTTP/2 refuses unread, and plain HTTP is never HTTP/2.
-        Self::new(if url.scheme() == "http" { settings.retry(reqwest::retry::never()) } else { settings })
-    }
-}
-
 struct HttpConnector {
     settings: Arc<HttpTransport>,
     client: HttpClient,
@@ -188,6 +170,7 @@ impl Connector for HttpConnector {
 }
 
 /// The marker of [`IntoConnector`] for URLs.
+#[doc(hidden)]
 #[derive(Debug)]
 pub enum ViaHttp {}
 
@@ -197,13 +180,6 @@ impl IntoConnector<ViaHttp> for HttpTransport {
         Ok(Box::new(HttpConnector { settings: Arc::new(self), client }))
     }
 }
-
-/// Shorter than the 30 and 60 seconds after which many servers close a connection. A call that crosses such a close
-/// fails, since nothing shows that it did not run.
-const POOL_IDLE_TIME: Duration = Duration::from_secs(25);
-
-/// Some firewalls refuse a request that has none.
-const USER_AGENT: &str = concat!("mcp-rust/", env!("CARGO_PKG_VERSION"));
 
 macro_rules! from_url {
     ($($url:ty),*) => {$(

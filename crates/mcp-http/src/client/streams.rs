@@ -19,6 +19,8 @@ use super::reply::may_pass;
 
 /// How long the handshake waits for the GET stream. Some servers send its headers only with its first event.
 const OPENING_TIME: Duration = Duration::from_secs(1);
+/// What a stream says within this time is no sign of health, unless it numbers its events: some greet and then end.
+const GREETING_TIME: Duration = Duration::from_secs(5);
 
 impl Session {
     /// Waits for the stream to open, since a server drops what it has to say until then.
@@ -51,7 +53,10 @@ impl Session {
                         Some(events) => events.resume(response),
                         None => stream = Some(Events::new(response, self)),
                     }
-                    heard = self.read_notifications(stream.as_mut().expect("it was just set")).await;
+                    let events = stream.as_mut().expect("it was just set");
+                    let earlier_id = events.last_id().map(str::to_owned);
+                    heard = self.read_notifications(events).await
+                        && (started.elapsed() >= GREETING_TIME || events.last_id() != earlier_id.as_deref());
                 }
                 Ok(response) if may_pass(response.status()) => {}
                 Err(Error::Transport(TransportError::Unreachable(_) | TransportError::Failed(_))) => {}

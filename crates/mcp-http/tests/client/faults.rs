@@ -52,13 +52,96 @@ async fn a_reply_that_is_too_large_or_endless_is_cut_short() {
         it.expect_hang_up().await;
     });
     assert!(matches!(declared.await, Error::Limit(_)));
-    for media_type in ["application/json", "text/event-stream"] {
+    let (json, events, filler) = ("application/json", "text/event-stream", "x".repeat(1000));
+    for (media_type, start, repeated) in [
+        (json, "{", &filler),
+        (events, "data: ", &format!("{filler}\ndata: ")),
+        (events, "data: ", &filler),
+        (events, "id: ", &filler),
+        (events, "event: ", &filler),
+    ] {
         let endless = failure(async |it| {
             let mut reply = it.chunked(media_type).await;
-            patiently(async { while reply.chunk(format!("data: {}\n", "x".repeat(1000))).await {} }).await;
+            reply.chunk(start).await;
+            patiently(async { while reply.chunk(repeated).await {} }).await;
         });
-        assert!(matches!(endless.await, Error::Limit(message) if message.contains("max_bytes")));
+        assert!(matches!(endless.await, Error::Limit(message) if message.contains("max_bytes")), "{start}");
     }
+}
+
+#[tokio::test]
+async fn a_reply_may_be_as_large_as_the_default_limit_and_no_larger() {
+    const LIMIT: usize = 32 << 20;
+    let (client, mut mock) = Mock::modern(builder()).await;
+    for (framing, bytes) in ["declared", "chunked", "event"].into_iter().flat_map(|it| [(it, LIMIT), (it, LIMIT + 1)]) {
+        let (result, ()) = join!(client.request_raw("a", ()), async {
+            let request = mock.expect("a").await;
+            let empty = request.response(text("")).to_string();
+            let body = empty.replace(r#""""#, &format!(r#""{}""#, "x".repeat(bytes - empty.len())));
+            let (mut reply, body) = match framing {
+                "declared" => return request.respond(200, "", body).await,
+                "chunked" => (request.chunked("application/json").await, body),
+                _ => (request.stream().await, format!("data: {body}\r\n\r\n")),
+            };
+            reply.chunk(body).await;
+            reply.end().await;
+        });
+        match result {
+            Ok(_) => assert_eq!(bytes, LIMIT, "{framing}"),
+            Err(error) => assert!(bytes > LIMIT && matches!(error, Error::Limit(_)), "{framing}: {error}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_stalls_anywhere_times_out_and_leaves_nothing_behind() {
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    let (client, mut mock) = Mock::modern(builder().limits(|limits| limits.timeout = Duration::from_secs(3600))).await;
+    for start in [
+        "",
+        "HTTP/1.1 200 OK\r\ncontent-le",
+        "HTTP/1.1 100 Continue\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ncontent-length: 100\r\n\r\n{",
+        "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: {",
+    ] {
+        let (result, ()) = join!(client.call("a", ()), async {
+            let mut request = mock.expect("tools/call").await;
+            request.write(start).await;
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            tokio::time::pause();
+            tokio::time::advance(Duration::from_secs(3600)).await;
+            tokio::time::resume();
+            request.expect_hang_up().await;
+        });
+        assert!(matches!(result, Err(Error::Timeout(_))), "{start}: {result:?}");
+    }
+    drop(client);
+    tokio::time::pause();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    assert_eq!(tasks(), 1, "only the mock's listener is left");
+}
+
+#[tokio::test]
+async fn a_refusal_whose_body_stalls_is_still_reported() {
+    let stalled = failure(async |mut it| {
+        it.write("HTTP/1.1 503 X\r\ncontent-length: 100\r\n\r\n<").await;
+        it.expect_hang_up().await;
+    });
+    assert!(matches!(stalled.await, Error::Transport(TransportError::Status { status: 503, .. })));
+}
+
+/// Linux leaves a connection unanswered while the listener's queue is full.
+#[cfg(target_os = "linux")]
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_never_opens_is_known_not_to_have_run() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let listener = socket.listen(0).unwrap();
+    let address = listener.local_addr().unwrap();
+    let connect = |_| std::net::TcpStream::connect_timeout(&address, Duration::from_millis(200)).ok();
+    let _queued: Vec<_> = (0..8).map_while(connect).collect();
+    let error = builder().connect(format!("http://{address}/mcp")).await.unwrap_err();
+    assert!(matches!(error, Error::Transport(TransportError::Unreachable(_))), "{error}");
 }
 
 #[tokio::test]

@@ -120,3 +120,14 @@ async fn arguments_are_mirrored_once_a_legacy_server_has_become_modern() {
     });
     result.unwrap();
 }
+
+#[tokio::test]
+async fn the_name_header_follows_a_changed_param() {
+    let (client, mut mock) = Mock::modern(builder()).await;
+    let (result, ()) = join!(client.call("a", ()).param("name", json!("b")), async {
+        let request = mock.expect("tools/call").await;
+        assert_eq!((request.header("mcp-name"), &request.body["params"]["name"]), (Some("b"), &json!("b")));
+        request.result(text("ok")).await;
+    });
+    result.unwrap();
+}

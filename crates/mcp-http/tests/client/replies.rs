@@ -124,3 +124,26 @@ async fn a_server_that_was_rolled_back_is_negotiated_with_again() {
     });
     assert_eq!((result.unwrap().text().as_str(), client.revision()), ("ok", Revision::V2025_11_25));
 }
+
+#[tokio::test]
+async fn an_id_may_come_back_as_text() {
+    let (client, mut mock) = Mock::modern(builder()).await;
+    let (result, ()) = join!(client.call("a", ()), async {
+        let mut request = mock.expect("tools/call").await;
+        request.body["id"] = request.body["id"].to_string().into();
+        request.result(text("ok")).await;
+    });
+    assert_eq!(result.unwrap().text(), "ok");
+}
+
+#[tokio::test]
+async fn a_plain_connection_is_given_up_before_node_and_uvicorn_close_it() {
+    let (client, mut mock) = Mock::modern(builder()).await;
+    // Lets the connection return to the pool.
+    mock.expect_silence().await;
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_millis(4500)).await;
+    tokio::time::resume();
+    join!(client.call("a", ()), mock.answer("tools/call", text("ok"))).0.unwrap();
+    assert_eq!(mock.connections(), 2);
+}

@@ -63,6 +63,26 @@ async fn a_lost_session_is_replaced_once_for_all_callers() {
 }
 
 #[tokio::test]
+async fn a_bad_request_is_a_lost_session_only_if_a_ping_is_refused_too() {
+    let (client, mut mock) = Mock::session(legacy()).await;
+    let (result, ()) = join!(client.call("a", ()), async {
+        mock.expect("tools/call").await.error(400, -32000).await;
+        mock.answer("ping", json!({})).await;
+    });
+    assert!(matches!(result, Err(Error::Protocol(_))), "{result:?}");
+
+    let (result, ()) = join!(client.call("a", ()), async {
+        mock.expect("tools/call").await.error(400, -32000).await;
+        let ping = mock.expect("ping").await;
+        assert_eq!(ping.header("mcp-session-id"), Some("s1"));
+        ping.respond(400, "", "Bad Request: No valid session ID provided").await;
+        mock.initialize("s2").await;
+        mock.answer("tools/call", text("ok")).await;
+    });
+    assert_eq!(result.unwrap().text(), "ok");
+}
+
+#[tokio::test]
 async fn a_session_can_be_rejoined() {
     let mut mock = Mock::start().await;
     let transport = mock.transport().standalone_stream(false).delete_on_close(false);
@@ -171,7 +191,11 @@ async fn changes_go_on_through_a_broken_stream_and_a_lost_session() {
 #[tokio::test]
 async fn a_stream_that_ends_at_once_is_reopened_ever_more_slowly() {
     let (_client, mut mock, mut stream) = with_stream().await;
-    for at_least in [125, 250, 500, 1000] {
+    for (round, at_least) in [125, 250, 500, 1000].into_iter().enumerate() {
+        if round % 2 == 1 {
+            let greeting = json!({"level": "info", "data": "connected"});
+            stream.event(json!({"jsonrpc": "2.0", "method": "notifications/message", "params": greeting})).await;
+        }
         let ended = Instant::now();
         stream.end().await;
         stream = mock.expect("GET").await.stream().await;
