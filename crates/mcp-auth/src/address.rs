@@ -88,8 +88,8 @@ impl AddressPolicy {
     }
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    Zone::of_url(url) == Zone::Loopback
+pub(crate) fn is_on_loopback(url: &Url) -> bool {
+    url.host_str().is_some_and(is_loopback)
 }
 
 /// Parses a URL that the program gave as the setting `name`.
@@ -111,7 +111,7 @@ impl Zone {
     }
 
     fn of_name(name: &str) -> Self {
-        if name == "localhost" || name.ends_with(".localhost") {
+        if is_loopback(name) || name.ends_with(".localhost") {
             Self::Loopback
         } else if !name.contains('.') || [".internal", ".local", ".home.arpa"].iter().any(|end| name.ends_with(end)) {
             Self::Private
@@ -158,4 +158,9 @@ impl Zone {
             Self::Public => "a public address",
         }
     }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host == "localhost" || host.ends_with(".localhost") || address.is_ok_and(|it| it.to_canonical().is_loopback())
 }

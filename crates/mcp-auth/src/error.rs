@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use mcp_core::json::excerpt;
+
 /// Why OAuth failed. No variant holds a token or a secret.
 ///
 /// A client's call reports it as `Error::Auth`, from which it can be downcast.
@@ -10,7 +12,7 @@ use std::fmt;
 pub enum AuthError {
     /// The program set something up wrongly. The message says how to fix it.
     Setup(String),
-    /// Metadata or a redirect named an address that the [`AddressPolicy`](crate::AddressPolicy) forbids.
+    /// Metadata or a redirect named an address that is less public than the server, or is plain HTTP.
     Address(String),
     /// Metadata is missing, unusable, or describes another server.
     Discovery(String),
@@ -41,9 +43,9 @@ impl fmt::Display for AuthError {
             | Self::Discovery(message)
             | Self::Unavailable(message)
             | Self::SignIn(message) => message.clone(),
-            Self::Denied { code, description: None } => format!("the authorization server answered {code}"),
+            Self::Denied { code, description: None } => format!("the authorization server answered {}", excerpt(code)),
             Self::Denied { code, description: Some(description) } => {
-                format!("the authorization server answered {code}: {description}")
+                format!("the authorization server answered {}: {}", excerpt(code), excerpt(description))
             }
             Self::TokenRefused(reason) => format!("the server refused a token that was just issued for it: {reason}"),
             Self::InsufficientScope(scopes) => {

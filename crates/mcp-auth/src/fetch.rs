@@ -14,7 +14,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use serde::de::DeserializeOwned;
 use url::{Position, Url};
 
-use crate::address::is_loopback;
+use crate::address::is_on_loopback;
 use crate::util::lock;
 use crate::{AddressPolicy, AuthError};
 
@@ -96,7 +96,7 @@ impl Fetcher {
     }
 
     fn client_for(&self, url: &Url) -> reqwest::Result<&reqwest::Client> {
-        let is_plain_loopback = url.scheme() == "http" && is_loopback(url);
+        let is_plain_loopback = url.scheme() == "http" && is_on_loopback(url);
         let slot = if is_plain_loopback { &self.plain_loopback } else { &self.general };
         if let Some(client) = slot.get() {
             return Ok(client);
@@ -113,7 +113,7 @@ impl Fetcher {
 
 impl Reply {
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.body).ok()
+        serde_json::from_slice(self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body)).ok()
     }
 
     /// The error for a reply that is not what was asked for. The body stays out, as it may hold tokens.

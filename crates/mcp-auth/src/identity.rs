@@ -27,6 +27,7 @@ pub struct ClientIdentity {
 
 /// Where in a request a client secret travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SecretMethod {
     /// In the `Authorization` header: `client_secret_basic`.
     Basic,

@@ -19,6 +19,7 @@ mod issuer;
 mod secret;
 mod util;
 
+#[doc(hidden)]
 pub use address::AddressPolicy;
 #[cfg(feature = "client")]
 pub use client::{FileTokenStore, IdentityProvider, MemoryTokenStore, OAuth, SignIn, StoreGuard, StoreKey, TokenStore};

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use http::{Response, StatusCode, Uri};
 use hyper::server::conn::http1;
@@ -14,10 +15,12 @@ use tokio::task::JoinSet;
 use url::{Host, form_urlencoded};
 
 use crate::AuthError;
-use crate::address::{is_loopback, parse_setting};
+use crate::address::{is_on_loopback, parse_setting};
 
 /// Browsers open spare connections and leave them idle, so several are served at once.
 const MAX_CONNECTIONS: usize = 64;
+/// Idle connections must not keep the answer out.
+const CONNECTION_TIME: Duration = Duration::from_secs(10);
 
 pub(super) struct Listener {
     pub(super) redirect_uri: String,
@@ -27,7 +30,7 @@ pub(super) struct Listener {
 impl Listener {
     pub(super) async fn at(redirect_uri: &str) -> Result<Self, AuthError> {
         let url = parse_setting("redirect_uri", redirect_uri)?;
-        if url.scheme() != "http" || !is_loopback(&url) {
+        if url.scheme() != "http" || !is_on_loopback(&url) {
             let problem = format!("{redirect_uri} is not a loopback http: URL; use `SignIn::custom` for it");
             return Err(AuthError::Setup(problem));
         }
@@ -73,8 +76,9 @@ impl Listener {
 async fn serve(connection: TcpStream, state: String) -> Option<String> {
     let answer = OnceLock::new();
     let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(page(request.uri(), &state, &answer))));
+    let serving = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(connection), service);
     // The answer counts even if the browser left without reading the page.
-    _ = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(connection), service).await;
+    _ = tokio::time::timeout(CONNECTION_TIME, serving).await;
     answer.into_inner()
 }
 

@@ -206,7 +206,7 @@ impl OAuth {
         self.with(|settings| settings.account = account.into())
     }
 
-    /// Lets metadata lead to this origin, which the [`AddressPolicy`](crate::AddressPolicy) would refuse.
+    /// Lets metadata lead to this origin, even if it is less public than the server or is plain HTTP.
     pub fn trust(self, origin: impl Into<String>) -> Self {
         self.with(|settings| settings.trusted.push(origin.into()))
     }

@@ -8,7 +8,7 @@ use url::Url;
 use super::Settings;
 use super::discovery::Authority;
 use super::record::{Registration, includes, member};
-use crate::address::{is_loopback, parse_setting};
+use crate::address::{is_on_loopback, parse_setting};
 use crate::form::{read_answer, sensitive_header};
 use crate::util::{scope_list, seconds, unix_time};
 use crate::{AuthError, ClientIdentity, SecretMethod};
@@ -88,7 +88,7 @@ impl Registration {
 
 fn client_metadata(settings: &Settings, authority: &Authority, redirect_uri: &str, scopes: &[String]) -> Value {
     let may_offer = |list, item| authority.issuer.lists(list, item) != Some(false);
-    let is_web = Url::parse(redirect_uri).is_ok_and(|url| url.scheme() == "https" && !is_loopback(&url));
+    let is_web = Url::parse(redirect_uri).is_ok_and(|url| url.scheme() == "https" && !is_on_loopback(&url));
     let mut methods = ["none", "client_secret_basic", "client_secret_post"].into_iter();
     let refresh = may_offer("grant_types_supported", "refresh_token").then_some("refresh_token");
     let mut metadata = json!({

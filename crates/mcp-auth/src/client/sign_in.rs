@@ -9,7 +9,7 @@ use url::Url;
 
 use super::loopback::Listener;
 use crate::AuthError;
-use crate::address::is_loopback;
+use crate::address::is_on_loopback;
 
 /// Takes the authorization URL.
 type Step<T> = Arc<dyn Fn(Url) -> BoxFuture<'static, Result<T, BoxError>> + Send + Sync>;
@@ -110,7 +110,7 @@ impl SignIn {
 /// The code travels to `redirect_uri`, so it must not cross a network in the clear.
 fn confidential(redirect_uri: &str) -> Result<String, AuthError> {
     match Url::parse(redirect_uri) {
-        Ok(url) if url.scheme() != "http" || is_loopback(&url) => Ok(redirect_uri.to_owned()),
+        Ok(url) if url.scheme() != "http" || is_on_loopback(&url) => Ok(redirect_uri.to_owned()),
         _ => Err(AuthError::Setup(format!(
             "the redirect URI \"{redirect_uri}\" must be HTTPS, on loopback, or of the application's own scheme"
         ))),

@@ -20,9 +20,7 @@ pub(super) fn principal(claims: JsonObject, issuer: &str, audiences: &[String]) 
     if claim("iss").is_some_and(|named| named != issuer) {
         return Err(Invalid("the token is from another issuer"));
     }
-    // Some clients add a slash to the resource that they ask for.
-    let is_ours = |named: &str| audiences.iter().any(|ours| ours.trim_end_matches('/') == named.trim_end_matches('/'));
-    if !strings(claim("aud")).any(is_ours) {
+    if !strings(claim("aud")).any(|named| audiences.iter().any(|ours| is_same_resource(ours, named))) {
         return Err(Invalid("the token is meant for another audience"));
     }
     if time("nbf")?.is_some_and(|start| start > unix_time() + CLOCK_SKEW_SECONDS) {
@@ -43,6 +41,14 @@ pub(super) fn principal(claims: JsonObject, issuer: &str, audiences: &[String]) 
     let expiry = time("exp")?.and_then(|end| UNIX_EPOCH.checked_add(Duration::from_secs(end)));
     let scopes = scope_list(strings(claim("scope")).chain(strings(claim("scp"))));
     Ok(Principal::new(issuer, subject).with_scopes(scopes).with_expiry(expiry).with_claims(claims))
+}
+
+/// Some clients add a slash to the resource that they ask for, or write its scheme and host in capitals.
+fn is_same_resource(ours: &str, named: &str) -> bool {
+    let (ours, named) = (ours.trim_end_matches('/'), named.trim_end_matches('/'));
+    let origin = ours.strip_prefix("https://").or(ours.strip_prefix("http://"));
+    let path = origin.map_or(ours, |rest| rest.find('/').map_or("", |start| &rest[start..]));
+    ours.eq_ignore_ascii_case(named) && named.ends_with(path)
 }
 
 /// Issuers sign and vouch for ID and refresh tokens too, whose audience may be the same as an access token's.

@@ -32,6 +32,11 @@ pub(super) struct Guard {
 
 impl Guard {
     pub(super) fn new(settings: Settings, addresses: Addresses) -> Result<Self, AuthError> {
+        if settings.required_scopes.iter().chain(&settings.suggested_scopes).any(|scope| scope == "offline_access") {
+            return Err(AuthError::Setup(
+                "a server must not ask for `offline_access`; clients add it themselves".into(),
+            ));
+        }
         let audiences = addresses.resources().chain(&settings.audiences).cloned().collect();
         let (verifier, cache_for): (Arc<dyn TokenVerifier>, _) = match &settings.method {
             Method::Jwt => (Arc::new(JwtVerifier::new(&settings, audiences)?), Duration::from_mins(5)),

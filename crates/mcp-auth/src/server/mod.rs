@@ -135,7 +135,7 @@ impl ResourceServer {
         self.with(|settings| settings.allow_anonymous = true)
     }
 
-    /// Lets an issuer's metadata lead to this origin, which the [`AddressPolicy`](crate::AddressPolicy) would refuse.
+    /// Lets an issuer's metadata lead to this origin, even if it is less public than the issuer or is plain HTTP.
     pub fn trust(self, origin: impl Into<String>) -> Self {
         self.with(|settings| settings.trusted.push(origin.into()))
     }

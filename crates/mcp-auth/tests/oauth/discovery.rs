@@ -141,3 +141,17 @@ async fn a_registration_token_is_shown_only_to_its_own_issuer() {
     assert!(error.contains(&format!("the credentials belong to {}", own.issuer.id)), "{error}");
     assert!(other.issuer.seen("/register").is_empty());
 }
+
+#[tokio::test]
+async fn metadata_is_read_with_a_byte_order_mark_and_up_to_its_limit() {
+    let rig = Rig::start().await;
+    let document = format!("\u{feff}{:#}", rig.issuer.state().metadata).replace('\n', "\r\n");
+    let serve = |bytes: usize| {
+        let padded = document.clone() + &" ".repeat(bytes - document.len());
+        rig.issuer.replace(ISSUER_METADATA, move |_| padded.clone());
+    };
+    serve(1 << 20);
+    rig.connect(interactive()).await.unwrap();
+    serve((1 << 20) + 1);
+    assert!(auth_error(rig.connect(interactive()).await).to_string().contains("limit of 1 MiB"));
+}

@@ -97,6 +97,7 @@ async fn mistakes_fail_at_start_and_name_the_setting() {
     for (auth, named) in [
         (ResourceServer::new("https://login.example.com"), "`public_url`"),
         (placed("login.example.com"), "`issuer`"),
+        (placed("https://login.example.com").suggest_scope("offline_access"), "`offline_access`"),
         (placed("http://login.example.com"), "plain HTTP"),
         (placed("https://login.example.com").algorithms(["HS256"]), "\"HS256\" is not one of"),
     ] {

@@ -221,3 +221,19 @@ async fn a_code_is_not_sent_over_plain_http() {
         assert!(error.contains(problem), "{redirect_uri}: {error}");
     }
 }
+
+#[tokio::test]
+async fn idle_connections_do_not_keep_the_answer_out() {
+    let visit = |url: Url| async move {
+        let back = Url::parse(&url.query_pairs().find(|(name, _)| name == "redirect_uri").unwrap().1)?;
+        let mut idle = Vec::new();
+        for _ in 0..64 {
+            idle.push(tokio::net::TcpStream::connect(back.authority()).await?);
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        crate::rig::skip(Duration::from_secs(10)).await;
+        Ok(http().get(url).send().await.map(drop)?)
+    };
+    let sign_in = SignIn::loopback(visit).timeout(Duration::from_secs(60));
+    Rig::start().await.connect(OAuth::interactive("agent", sign_in)).await.unwrap();
+}

@@ -27,6 +27,7 @@ async fn a_token_with_a_wrong_claim_is_refused() {
         (json!({"nbf": now() + 3000}), "not valid yet"),
         (json!({"aud": "https://other.example/mcp"}), "another audience"),
         (json!({"aud": format!("{}/more", rig.url)}), "another audience"),
+        (json!({"aud": rig.url.to_uppercase()}), "another audience"),
         (json!({"aud": null}), "another audience"),
         (json!({"iss": "https://other.example"}), "another issuer"),
         (json!({"iss": format!("{}/", rig.issuer.id)}), "another issuer"),
@@ -65,7 +66,8 @@ async fn a_token_that_is_not_signed_as_it_must_be_is_refused() {
         (stranger.sign("JWT", &claims), "not signed with a key"),
         (key.sign("logout+jwt", &claims), "not an access token"),
         ("opaque".into(), "not a signed JWT"),
-        ("a".repeat(40_000), "over the limit"),
+        ("a".repeat(32 << 10), "not a signed JWT"),
+        ("a".repeat((32 << 10) + 1), "over the limit"),
     ] {
         rig.whoami(&token).await.assert_invalid_token(reason);
     }
@@ -83,7 +85,7 @@ async fn claims_are_read_as_providers_write_them() {
     for changes in [
         json!({"scope": "a b"}),
         json!({"scope": ["a", "b"], "typ": "Bearer", "token_use": "access"}),
-        json!({"scp": "a  b"}),
+        json!({"scp": "a  b", "aud": rig.url.replace("http", "HTTP")}),
         json!({"scp": ["a", "b"], "aud": ["other", rig.url]}),
         json!({"scope": "a", "scp": ["b", "a"], "aud": "api://orders"}),
         json!({"scope": "a b", "exp": now() as f64 + 3600.5, "nbf": now() + 30, "aud": format!("{}/", rig.url)}),
