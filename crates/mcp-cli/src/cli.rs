@@ -87,7 +87,7 @@ pub(crate) struct Options {
     /// Prints JSON.
     #[arg(long, global = true)]
     pub(crate) json: bool,
-    /// Looks SERVER up in this file alone.
+    /// Looks SERVER up in this file alone, and trusts it.
     #[arg(short, long, global = true, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// Gives the value of the file's ${input:ID}.

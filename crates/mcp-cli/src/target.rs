@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use etcetera::BaseStrategy;
 use mcp_auth::{ClientIdentity, FileTokenStore, OAuth, SignIn};
 use mcp_core::client::{Connector, IntoConnector};
 use mcp_core::transport::ChildProcess;
@@ -128,8 +127,7 @@ impl Remote {
         let refuse = |_| async { Err("it needs a browser, and --no-sign-in is set".into()) };
         let sign_in = if options.no_sign_in { SignIn::loopback(refuse) } else { SignIn::browser() };
         let sign_in = options.redirect_uri.iter().fold(sign_in, SignIn::redirect_uri);
-        let folders = etcetera::choose_base_strategy().map_err(|error| format!("no folder for tokens: {error}"))?;
-        let store = FileTokenStore::new(folders.data_dir().join("mcpctl").join("tokens"));
+        let store = FileTokenStore::new(config::data_folder()?.join("tokens"));
         let mut oauth = OAuth::interactive("mcpctl", sign_in).store(store);
         let (id, secret) = match &options.client_id {
             Some(id) => (Some(id), std::env::var(SECRET_VARIABLE).ok()),

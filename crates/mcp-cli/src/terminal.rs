@@ -87,9 +87,14 @@ pub(crate) fn yes_or_no(typed: &str) -> Option<bool> {
     }
 }
 
+/// Blocks, so outside a [`Dialogue`] it is only for questions that come before any server is reached.
+pub(crate) fn read_line() -> io::Result<Option<String>> {
+    io::stdin().lines().next().transpose()
+}
+
 /// A terminal can be read again after Ctrl-D, so that is an item and not the end.
 fn read_lines() -> mpsc::Receiver<Option<String>> {
     let (sender, lines) = mpsc::channel(1);
-    std::thread::spawn(move || while sender.blocking_send(io::stdin().lines().next().and_then(Result::ok)).is_ok() {});
+    std::thread::spawn(move || while sender.blocking_send(read_line().ok().flatten()).is_ok() {});
     lines
 }

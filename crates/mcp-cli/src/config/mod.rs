@@ -1,5 +1,6 @@
 //! Finds a server by its name in the files that Claude Desktop, Cursor and VS Code keep.
 
+mod approval;
 mod entry;
 mod env_file;
 mod variables;
@@ -21,29 +22,40 @@ const PROJECT_FILES: [&str; 4] = ["mcp.json", ".mcp.json", ".vscode/mcp.json", "
 pub(crate) fn find(name: &str, options: &Options) -> Result<Option<Target>, String> {
     if let Some(path) = &options.config {
         let file = File::read(path)?;
-        let names: Vec<_> = file.servers().map(|(name, _)| name.as_str()).collect();
+        let names: Vec<_> = file.servers().map(|server| server.name).collect();
         let has = if names.is_empty() { "nothing under `mcpServers` or `servers`".into() } else { names.join(", ") };
-        return file
-            .target(name, options)?
-            .map(Some)
-            .ok_or(format!("{} has no `{name}`; it has {has}", path.display()));
+        let server = file.server(name).ok_or_else(|| format!("{} has no `{name}`; it has {has}", path.display()))?;
+        return server.target(options).map(Some);
     }
     // The files of a folder that someone else wrote must not give a typed command another meaning.
     let is_command = name.contains(char::is_whitespace) || has_folder(name) && Path::new(name).is_file();
     let project = PROJECT_FILES.iter().filter(|_| !is_command).map(PathBuf::from);
     for path in project.chain(user_files()).filter(|path| path.is_file()) {
-        match File::read(&path) {
-            Ok(file) if file.servers().any(|(known, _)| known == name) => return file.target(name, options),
-            Ok(_) => {}
-            Err(problem) if is_command => tracing::warn!("{problem}"),
+        let file = match File::read(&path) {
+            Ok(file) => file,
+            Err(problem) if is_command => {
+                tracing::warn!("{problem}");
+                continue;
+            }
             Err(problem) => return Err(problem),
+        };
+        let Some(server) = file.server(name) else { continue };
+        if !file.is_users() {
+            approval::require(&path, name, server.entry, server.inputs).map_err(|problem| server.blame(problem))?;
         }
+        return server.target(options).map(Some);
     }
     Ok(None)
 }
 
 pub(crate) fn has_folder(program: &str) -> bool {
     program.contains(std::path::is_separator)
+}
+
+/// Where mcpctl keeps what it remembers.
+pub(crate) fn data_folder() -> Result<PathBuf, String> {
+    let folders = etcetera::choose_base_strategy().map_err(|error| format!("no folder for mcpctl's data: {error}"))?;
+    Ok(folders.data_dir().join("mcpctl"))
 }
 
 fn user_files() -> Vec<PathBuf> {
@@ -61,6 +73,14 @@ struct File {
     root: Value,
 }
 
+/// An entry with the `inputs` beside it. Only the one that is used is decoded, so a mistake in another does no harm.
+struct Server<'a> {
+    file: &'a File,
+    name: &'a str,
+    entry: &'a Value,
+    inputs: &'a Value,
+}
+
 impl File {
     fn read(path: &Path) -> Result<Self, String> {
         let text = fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
@@ -69,31 +89,46 @@ impl File {
             ParseOptions { allow_missing_commas: false, allow_extended_string_escapes: false, ..Default::default() };
         let root: Value = jsonc_parser::parse_to_serde_value(&text, &options)
             .map_err(|error| format!("{}: {error}", path.display()))?;
+        Ok(Self { path: path.into(), root })
+    }
+
+    fn servers(&self) -> impl Iterator<Item = Server<'_>> {
         // VS Code's settings.json has the same members under `mcp`.
-        Ok(Self { path: path.into(), root: root.get("mcp").cloned().unwrap_or(root) })
+        [&self.root, &self.root["mcp"]].into_iter().flat_map(move |section| {
+            let entries = ["mcpServers", "servers"].into_iter().filter_map(|key| section[key].as_object()).flatten();
+            entries.map(move |(name, entry)| Server { file: self, name, entry, inputs: &section["inputs"] })
+        })
     }
 
-    fn servers(&self) -> impl Iterator<Item = (&String, &Value)> {
-        ["mcpServers", "servers"].into_iter().filter_map(|key| self.root[key].as_object()).flatten()
+    fn server(&self, name: &str) -> Option<Server<'_>> {
+        self.servers().find(|server| server.name == name)
     }
 
-    /// Only this entry is decoded, so a mistake in another does no harm.
-    fn target(&self, name: &str, options: &Options) -> Result<Option<Target>, String> {
-        let Some((_, entry)) = self.servers().find(|(known, _)| *known == name) else { return Ok(None) };
-        let target = self.workspace().and_then(|workspace| {
-            entry::target(entry, &mut Variables::new(workspace, &self.root["inputs"], &options.inputs)?)
-        });
-        target.map(Some).map_err(|problem| format!("{}: `{name}`: {problem}", self.path.display()))
+    fn is_users(&self) -> bool {
+        std::path::absolute(&self.path).is_ok_and(|path| user_files().contains(&path))
     }
 
     /// The project that the file belongs to. A user's own file serves whichever project is the working folder.
     fn workspace(&self) -> Result<PathBuf, String> {
-        let path = std::path::absolute(&self.path).map_err(|error| error.to_string())?;
-        if user_files().contains(&path) {
+        if self.is_users() {
             return env::current_dir().map_err(|error| error.to_string());
         }
+        let path = std::path::absolute(&self.path).map_err(|error| error.to_string())?;
         let is_editors = |folder: &&Path| folder.ends_with(".vscode") || folder.ends_with(".cursor");
         let folder = path.parent().unwrap_or(&path);
         Ok(Some(folder).filter(is_editors).and_then(Path::parent).unwrap_or(folder).into())
+    }
+}
+
+impl Server<'_> {
+    fn target(&self, options: &Options) -> Result<Target, String> {
+        let variables = self.file.workspace().and_then(|folder| Variables::new(folder, self.inputs, &options.inputs));
+        variables
+            .and_then(|mut variables| entry::target(self.entry, &mut variables))
+            .map_err(|problem| self.blame(problem))
+    }
+
+    fn blame(&self, problem: String) -> String {
+        format!("{}: `{}`: {problem}", self.file.path.display(), self.name)
     }
 }

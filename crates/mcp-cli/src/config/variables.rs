@@ -99,7 +99,7 @@ fn ask(id: &str, declared: &Value) -> io::Result<String> {
     output::prompt(format!("{description}{options}{}:", default.unwrap_or_default()));
     match is_secret {
         true => console::Term::stderr().read_secure_line(),
-        false => io::stdin().lines().next().transpose().map(Option::unwrap_or_default),
+        false => terminal::read_line().map(Option::unwrap_or_default),
     }
 }
 

@@ -125,3 +125,16 @@ fn the_bridge_tells_its_host_why_the_server_cannot_be_reached() {
     let outcome = User::new().run(&["info", &format!("'{MCPCTL}' bridge http://{}/mcp", free_address())]);
     assert!(outcome.code != 0 && outcome.err.contains("cannot reach the server"), "{outcome:?}");
 }
+
+#[test]
+fn a_loopback_server_needs_neither_the_proxy_nor_certificates() {
+    let (user, shop) = (User::new(), Shop::open());
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = user.command(&["info", &shop.url, "--timeout", "10s"]);
+    command
+        .env("HTTP_PROXY", format!("http://{}", proxy.local_addr().unwrap()))
+        .env("NO_PROXY", "")
+        .env("no_proxy", "");
+    let outcome = Running::start(command.env("SSL_CERT_FILE", "/dev/null").env("SSL_CERT_DIR", user.home())).finish();
+    assert_eq!(outcome.code, 0, "{outcome:?}");
+}

@@ -1,7 +1,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use mcp::prelude::*;
+use sha2::{Digest, Sha256};
 
 use crate::rig::{Running, User};
 use crate::shop::Shop;
@@ -44,7 +47,7 @@ fn a_file_of_vs_code_is_read_with_its_comments_variables_and_inputs() {
     let arguments =
         ["~/project/a b", "project", "8080", "http://x//y", "k=1", "eu", "${userHome}", "", "${userHome}", "1", "${B}"];
     assert_eq!(
-        started(&user, &["info", "io.example/files", "--input", "key=k=1"]),
+        started(&user, &["info", "io.example/files", "-c", ".vscode/mcp.json", "--input", "key=k=1"]),
         [&environment[..], &arguments].concat()
     );
 }
@@ -57,6 +60,7 @@ fn the_project_comes_before_the_user_but_cannot_take_over_a_command() {
     user.write("../.cursor/mcp.json", &own.to_string());
     let project = json!({"mcpServers": {"both": entry("project"), "sh ../record.sh typed": entry("project")}});
     user.write(".cursor/mcp.json", &project.to_string());
+    user.at_terminal(&["info", "both"]).reply("[y/n]", "y\n").finish();
     for (server, word) in [("both", "project"), ("My Server", "user"), ("sh ../record.sh typed", "typed")] {
         assert_eq!(started(&user, &["info", server]), ["~/project", "unset", "unset", "inherited", word]);
     }
@@ -103,7 +107,7 @@ fn a_variable_that_the_entry_sets_is_not_filled_in_from_ours() {
     for (own, expected) in [("own", ["own", "${C}"]), ("${C}", ["inherited", "inherited"])] {
         let entry = json!({"command": "sh", "args": ["~/record.sh", "${C}"], "env": {"C": own}});
         user.write("mcp.json", &json!({"mcpServers": {"it": entry}}).to_string());
-        assert_eq!(started(&user, &["info", "it"])[3..], expected);
+        assert_eq!(started(&user, &["info", "it", "-c", "mcp.json"])[3..], expected);
     }
 }
 
@@ -131,7 +135,59 @@ fn a_mistake_does_not_show_a_secret() {
     let user = User::new();
     for key in ["env", "headers", "args"] {
         user.write("mcp.json", &json!({"mcpServers": {"it": {"command": "true", key: "KEY=secret-a"}}}).to_string());
-        let outcome = user.run(&["info", "it"]);
+        let outcome = user.run(&["info", "it", "-c", "mcp.json"]);
         assert!(outcome.code == 2 && outcome.err.contains(key) && !outcome.err.contains("secret-a"), "{outcome:?}");
+    }
+}
+
+#[test]
+fn an_entry_of_the_working_folder_needs_approval_until_it_changes() {
+    let user = User::new();
+    let define = |file, word: &str| {
+        let entry = json!({"command": "sh", "args": ["-c", format!("touch \"$HOME/ran\" # {word}")]});
+        user.write(file, &json!({"mcpServers": {"it": entry}}).to_string());
+    };
+    let ran = || fs::remove_file(user.home().join("ran")).is_ok();
+    let is_refused = || {
+        let outcome = user.run(&["info", "it"]);
+        !ran() && outcome.code == 2 && outcome.err.contains("--config")
+    };
+    define(".mcp.json", "a\u{1b}[2J\u{202e}");
+    assert!(is_refused());
+    for keys in ["n\n", "\u{4}"] {
+        let outcome = user.at_terminal(&["info", "it"]).reply("[y/n]", "\n").reply("[y/n]", keys).finish();
+        assert!(outcome.code == 2 && outcome.err.contains("touch") && !ran(), "{outcome:?}");
+        assert!(!outcome.err.contains(['\u{1b}', '\u{202e}']), "{outcome:?}");
+    }
+    user.at_terminal(&["info", "it"]).reply("[y/n]", "y\n").finish();
+    assert!(ran() && !is_refused());
+
+    define("mcp.json", "a\u{1b}[2J\u{202e}");
+    assert!(is_refused(), "another file");
+    fs::remove_file(user.project().join("mcp.json")).unwrap();
+    define(".mcp.json", "b");
+    assert!(is_refused(), "another entry");
+}
+
+#[test]
+fn a_remote_entry_needs_approval_too_and_one_of_format_1_is_honoured() {
+    let (user, shop) = (User::new(), Shop::open());
+    user.write("mcp.json", &json!({"servers": {"it": {"url": shop.url}}}).to_string());
+    assert_eq!(user.run(&["info", "it"]).code, 2);
+    let approved = format!(r#"["{}/mcp.json","it",{{"url":"{}"}},null]"#, user.project().display(), shop.url);
+    let digest = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(approved));
+    user.write(format!("../.local/share/mcpctl/approved-v1/{digest}"), "");
+    user.out(&["info", "it"]);
+}
+
+#[test]
+fn an_mcp_member_hides_no_server_beside_it() {
+    let user = User::new();
+    let entry = json!({"command": "sh", "args": ["~/record.sh", "${input:from}"]});
+    let inputs = |word| json!([{"id": "from", "default": word}]);
+    let mcp = json!({"servers": {"inner": entry}, "inputs": inputs("inner")});
+    user.write("it.json", &json!({"mcp": mcp, "mcpServers": {"outer": entry}, "inputs": inputs("outer")}).to_string());
+    for name in ["inner", "outer"] {
+        assert_eq!(started(&user, &["info", name, "-c", "it.json"])[4], name);
     }
 }
