@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use mcp_http::headers::is_loopback;
 use url::{Host, Url};
 
 use crate::AuthError;
@@ -111,7 +112,7 @@ impl Zone {
     }
 
     fn of_name(name: &str) -> Self {
-        if is_loopback(name) || name.ends_with(".localhost") {
+        if is_loopback(name) {
             Self::Loopback
         } else if !name.contains('.') || [".internal", ".local", ".home.arpa"].iter().any(|end| name.ends_with(end)) {
             Self::Private
@@ -158,9 +159,4 @@ impl Zone {
             Self::Public => "a public address",
         }
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    host == "localhost" || host.ends_with(".localhost") || address.is_ok_and(|it| it.to_canonical().is_loopback())
 }

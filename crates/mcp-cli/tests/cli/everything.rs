@@ -10,7 +10,10 @@ fn user() -> User {
     let arguments: Vec<_> = server.get_args().map(|word| word.to_str()).collect();
     let everything = json!({"command": server.get_program().to_str(), "args": arguments, "env": {"TEAM": "team-a"}});
     let bridged = json!({"command": MCPCTL, "args": ["bridge", "everything"]});
-    user.write("mcp.json", &json!({"mcpServers": {"everything": everything, "bridged": bridged}}).to_string());
+    user.write(
+        "../.cursor/mcp.json",
+        &json!({"mcpServers": {"everything": everything, "bridged": bridged}}).to_string(),
+    );
     user
 }
 

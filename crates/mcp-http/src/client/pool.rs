@@ -5,6 +5,8 @@ use std::time::Duration;
 use mcp_core::{Result, TransportError};
 use url::Url;
 
+use crate::headers::is_loopback;
+
 /// Some firewalls refuse a request that has none.
 const USER_AGENT: &str = concat!("mcp-rust/", env!("CARGO_PKG_VERSION"));
 /// Shorter than a request's timeout, so that its caller learns that it did not run.
@@ -47,9 +49,4 @@ impl HttpClient {
             (_, false) => Self::new(settings()).or_else(|_| Self::new(settings().tls_certs_only([]))),
         }
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    host == "localhost" || host.ends_with(".localhost") || address.is_ok_and(|it| it.to_canonical().is_loopback())
 }
