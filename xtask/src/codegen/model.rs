@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use heck::{ToSnakeCase, ToUpperCamelCase};
 use serde_json::Value;
 
@@ -101,7 +101,7 @@ impl<'a> Builder<'a> {
     fn add_method(&mut self, name: &str, schema: &Value) -> Result<()> {
         let Some(wire_name) = method(schema) else { return Ok(()) };
         // A union with one member, such as `ClientNotification`, is written out as that member.
-        let is_union = name.starts_with("Client") || name.starts_with("Server");
+        let is_union = matches!(name, "ClientRequest" | "ClientNotification" | "ServerRequest" | "ServerNotification");
         if is_union || self.overlay.skipped_methods.iter().any(|prefix| wire_name.starts_with(prefix)) {
             return Ok(());
         }
@@ -169,6 +169,9 @@ impl<'a> Builder<'a> {
                 _ => self.union(schema, settings)?,
             };
             let doc = self.doc(settings.doc.clone(), place);
+            let is_taken = self.model.types.values().any(|types| types.contains_key(&name));
+            ensure!(!is_taken, "two types are named {name}; give {place} another `name` in the overlay");
+            self.note_stale_settings(place, schema, settings);
             self.model.types.entry(topic.to_owned()).or_default().insert(name.clone(), Type { doc, shape });
         }
         Ok(name)
@@ -242,6 +245,15 @@ impl<'a> Builder<'a> {
             tag.or(own.map(|(key, _)| Mark::Member(key.clone())))
         };
         names.iter().zip(&variants).map(|(name, variant)| Some(((*name).to_owned(), mark(variant)?))).collect()
+    }
+
+    fn note_stale_settings(&mut self, place: &str, schema: &Value, settings: &TypeSettings) {
+        let has =
+            |key: &str| schema["properties"].get(key).is_some() || elements(&schema["enum"]).contains(&key.into());
+        let listed = settings.members.keys().chain(settings.values.keys()).chain(&settings.order);
+        for key in listed.filter(|key| !has(key)) {
+            self.note(format!("the overlay lists {place}.{key}, which no schema has"));
+        }
     }
 
     fn doc(&mut self, written: Option<String>, place: &str) -> String {

@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 pub(super) struct Schemas {
     /// The definitions of each revision, oldest first.
     pub revisions: BTreeMap<String, Map<String, Value>>,
-    /// The newest form of each definition, with the members that only older revisions have.
+    /// The newest form of each definition, with the members that only older revisions have. A member that an older
+    /// revision lacks is not required, or that revision's messages could not be read.
     pub merged: Map<String, Value>,
 }
 
@@ -81,6 +82,9 @@ fn add_missing(newer: &mut Map<String, Value>, older: &Map<String, Value>) {
             let mut members = new["properties"].as_object().cloned().unwrap_or_default();
             add_missing(&mut members, old_members);
             new["properties"] = members.into();
+            if let Some(Value::Array(required)) = new.get_mut("required") {
+                required.retain(|name| name.as_str().is_some_and(|name| old_members.contains_key(name)));
+            }
         }
     }
 }

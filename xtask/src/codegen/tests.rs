@@ -100,6 +100,31 @@ fn a_newer_schema_adds_types_and_keeps_what_older_revisions_need() {
 }
 
 #[test]
+fn a_new_required_member_leaves_older_messages_readable() {
+    let (project, mut newer) = (Project::generated(), newer_definitions());
+    newer["Root"]["required"] = json!(["uri", "depth"]);
+    newer["ServerStatusRequest"] = json!({"type": "object", "properties": {"method": {"const": "server/status"}, "params": {"properties": {"x": {}}}}});
+    project.publish("2027-01-01", newer);
+    write(project.path(), project.path()).unwrap();
+    let text = |name| fs::read_to_string(project.module(name)).unwrap();
+    assert!(text("roots.rs").contains("pub depth: Option<u64>") && text("roots.rs").contains("pub uri: String"));
+    assert!(text("method.rs").contains("server/status"), "a method is not a union for starting with `Server`");
+}
+
+#[test]
+fn a_clash_of_names_and_a_stale_overlay_are_reported() {
+    let (project, mut newer) = (Project::generated(), definitions());
+    newer["Root"]["properties"] = json!({"uri": {"type": "string"}});
+    project.publish("2026-07-28", newer.clone());
+    assert!(project.report().contains(&"note: the overlay lists Root.name, which no schema has".into()));
+
+    newer["Root"]["properties"]["outcome"] = json!({"$ref": "#/$defs/EmptyResult"});
+    newer["EmptyResult"] = json!({"type": "object", "properties": {"x": {"type": "string"}}});
+    project.publish("2026-07-28", newer);
+    assert!(project.check().unwrap_err().contains("two types are named EmptyResult"));
+}
+
+#[test]
 fn prose_and_drafts_change_nothing() {
     let project = Project::generated();
     assert!(!fs::read_to_string(project.module("roots.rs")).unwrap().contains("Prose"));
