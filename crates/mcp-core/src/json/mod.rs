@@ -170,6 +170,11 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, DecodeE
     decode_with(text, without_depth_limit)
 }
 
+/// As [`decode`], where a failure needs no explanation.
+pub(crate) fn try_decode<'a, T: Deserialize<'a>>(text: &'a str) -> Option<T> {
+    T::deserialize(&mut without_depth_limit(text)).ok()
+}
+
 fn without_depth_limit(text: &str) -> TextDeserializer<'_> {
     let mut deserializer = serde_json::Deserializer::from_str(text);
     deserializer.disable_recursion_limit();

@@ -1,19 +1,22 @@
 //! A schema together with the means to enforce it.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::generate::{self, Describe};
+use super::guard::Guard;
 use super::repair::Repair;
 use super::validator::{Origin, Validator};
-use super::{SchemaError, alias, constraints, form, portable, walk};
+use super::{SchemaError, constraints, form, members, portable, walk};
 use crate::json::{self, DecodeError, JsonObject};
+use crate::util::lock;
 
-/// A schema to show to peers, which also decodes and checks what they send.
+/// A schema to show to peers, which also decodes and checks what they send. Clones are cheap.
 ///
 /// ```
 /// use mcp_core::schema::Checker;
@@ -28,26 +31,41 @@ use crate::json::{self, DecodeError, JsonObject};
 /// assert_eq!(checker.decode::<Search>(r#"{"depth": "2"}"#)?.depth, 2);
 /// # Ok::<(), mcp_core::BoxError>(())
 /// ```
-pub struct Checker {
-    /// What peers are shown, where it differs from `exact`.
-    portable: Option<JsonObject>,
+#[derive(Clone)]
+pub struct Checker(Arc<Rules>);
+
+struct Rules {
     exact: JsonObject,
-    /// Whether decoding alone would let through a value that the schema forbids.
-    constrained: bool,
+    source: Source,
+    /// serde would also read a struct from an array, by position.
+    needs_object: bool,
     /// Whether the type is `()` or a unit struct, which serde reads from `null` and peers send as `{}`.
-    unit: bool,
-    validator: OnceLock<Result<Validator, SchemaError>>,
+    is_unit: bool,
+}
+
+enum Source {
+    Type {
+        /// What peers are shown.
+        portable: JsonObject,
+        /// Present if decoding alone would let through a value that the schema forbids.
+        guard: Option<Box<Guard>>,
+        /// For [`Checker::check`], which has no decoding to rely on.
+        whole: OnceLock<Result<Box<Validator>, SchemaError>>,
+    },
+    /// There is no validator if the schema demands no more than an object.
+    RunTime(Option<Box<Validator>>),
 }
 
 impl Checker {
     /// For the arguments of a tool, a prompt or a resource template. `T` must be read from a JSON object.
     pub fn for_arguments<T: JsonSchema>() -> Result<Self, SchemaError> {
-        Self::for_type(SchemaGenerator::subschema_for::<T>, portable::input)
+        let describe: Describe = SchemaGenerator::subschema_for::<T>;
+        Self::for_type(generate::accepted(describe), describe, portable::input)
     }
 
     /// For an elicitation form. The fields of `T` must be strings, numbers, booleans, enums or lists of enums.
     pub fn for_form<T: JsonSchema>() -> Result<Self, SchemaError> {
-        Self::for_type(SchemaGenerator::subschema_for::<T>, form::requested_schema)
+        Self::remembered_form(SchemaGenerator::subschema_for::<T>)
     }
 
     /// For a schema that is known only at run time, and may be a stranger's.
@@ -55,13 +73,18 @@ impl Checker {
     /// Drafts 4, 6, 7, 2019-09 and 2020-12 (the default) are supported. A `$ref` never loads from a network or a
     /// file. Needs the `validation` feature, unless the schema demands no more than an object.
     pub fn for_schema(schema: JsonObject) -> Result<Self, SchemaError> {
-        let constraint = constraints::of_schema(&schema);
-        Self::new(None, schema, constraint, Origin::RunTime)
+        let compile = |keyword: String| Validator::new(&schema, Origin::RunTime, &keyword).map(Box::new);
+        let source = Source::RunTime(constraints::of_schema(&schema).map(compile).transpose()?);
+        let needs_object = walk::text(&schema, "type") == Some("object");
+        Ok(Self(Arc::new(Rules { exact: schema, source, needs_object, is_unit: false })))
     }
 
     /// The schema to show to peers.
     pub fn schema(&self) -> &JsonObject {
-        self.portable.as_ref().unwrap_or(&self.exact)
+        match &self.0.source {
+            Source::Type { portable, .. } => portable,
+            Source::RunTime(_) => &self.0.exact,
+        }
     }
 
     /// Decodes JSON text and enforces the schema's constraints.
@@ -69,68 +92,66 @@ impl Checker {
     /// If that fails, what models and hosts commonly get wrong is repaired: a number, boolean, object or array sent
     /// as a string; `30.0` for an integer; `""` or `null` for an optional value. A declared string is never altered.
     pub fn decode<T: DeserializeOwned>(&self, text: &str) -> Result<T, DecodeError> {
-        let attempt = |text: &str| {
-            let decoded = json::decode(if self.unit { "null" } else { text })?;
-            self.enforce::<T>(text).map(|()| decoded)
-        };
-        attempt(text).or_else(|error| {
-            let repair = Repair::of(&self.exact, text);
-            repair.text().map_or(Err(error), attempt).map_err(|error| repair.clarify(error))
-        })
+        let enforce = |text| self.enforce(text, |masked| json::decode::<T>(masked).map(drop));
+        let input = |text| if self.0.is_unit { "null" } else { text };
+        if let Some(decoded) = json::try_decode(input(text)).filter(|_| enforce(text).is_ok()) {
+            return Ok(decoded);
+        }
+        let repair = Repair::of(&self.0.exact, text);
+        let decoded = json::decode(input(repair.text()));
+        decoded.and_then(|decoded| enforce(repair.text()).map(|()| decoded)).map_err(|error| repair.clarify(error))
     }
 
     /// Checks `value` against the whole schema, with no repair.
     ///
     /// Without the `validation` feature, this fails for the schema of a type: use [`decode`](Self::decode) there.
     pub fn check(&self, value: &Value) -> Result<(), DecodeError> {
-        if self.portable.is_none() && !self.constrained {
-            let fits = value.is_object() || !self.exact.contains_key("type");
-            return if fits { Ok(()) } else { Err(DecodeError::new("", "expected an object")) };
+        match &self.0.source {
+            Source::RunTime(Some(validator)) => validator.check(value),
+            Source::RunTime(None) if self.0.needs_object && !value.is_object() => Err(members::not_an_object()),
+            Source::RunTime(None) => Ok(()),
+            Source::Type { whole, .. } => {
+                let whole = whole.get_or_init(|| Validator::new(&self.0.exact, Origin::Type, "type").map(Box::new));
+                whole.as_ref().map_err(|error| DecodeError::new("", error.to_string()))?.check(value)
+            }
         }
-        let validator = self.validator.get_or_init(|| Validator::new(&self.exact, Origin::Type, "type"));
-        validator.as_ref().map_err(|error| DecodeError::new("", error.to_string()))?.check(value)
+    }
+
+    /// Every round of a call asks for its forms again, and compiling constraints is slow. The schema itself is still
+    /// made each time, since a default such as today's date can change it.
+    fn remembered_form(describe: Describe) -> Result<Self, SchemaError> {
+        static LATEST: Mutex<BTreeMap<usize, Checker>> = Mutex::new(BTreeMap::new());
+        let (key, exact) = (describe as usize, generate::accepted(describe));
+        let latest = lock(&LATEST).get(&key).cloned();
+        if let Some(unchanged) = latest.filter(|latest| latest.0.exact == exact) {
+            return Ok(unchanged);
+        }
+        let checker = Self::for_type(exact, describe, form::requested_schema)?;
+        lock(&LATEST).insert(key, checker.clone());
+        Ok(checker)
     }
 
     fn for_type(
+        mut exact: JsonObject,
         describe: Describe,
         present: fn(JsonObject) -> Result<JsonObject, SchemaError>,
     ) -> Result<Self, SchemaError> {
-        let mut exact = generate::accepted(describe);
-        let portable = present(exact.clone())?;
-        let constraint = constraints::of_type(&exact, describe);
-        let unit = walk::text(&exact, "type") == Some("null");
-        if unit {
+        let is_unit = walk::text(&exact, "type") == Some("null");
+        if is_unit {
             exact["type"] = "object".into();
         }
-        Ok(Self { unit, ..Self::new(Some(portable), exact, constraint, Origin::Type)? })
+        let (portable, guard) = (present(exact.clone())?, Guard::new(&exact, describe)?.map(Box::new));
+        let source = Source::Type { portable, guard, whole: OnceLock::new() };
+        Ok(Self(Arc::new(Rules { exact, source, needs_object: true, is_unit })))
     }
 
-    fn new(
-        portable: Option<JsonObject>,
-        exact: JsonObject,
-        constraint: Option<String>,
-        origin: Origin,
-    ) -> Result<Self, SchemaError> {
-        let validator = match &constraint {
-            Some(keyword) => OnceLock::from(Ok(Validator::new(&exact, origin, keyword)?)),
-            None => OnceLock::new(),
-        };
-        Ok(Self { portable, exact, constrained: constraint.is_some(), unit: false, validator })
-    }
-
-    fn enforce<T: DeserializeOwned>(&self, text: &str) -> Result<(), DecodeError> {
-        // serde would also read a struct from an array, by position.
-        let is_object = text.trim_ascii_start().starts_with('{');
-        if !is_object && walk::text(self.schema(), "type") == Some("object") {
-            return Err(DecodeError::new("", "expected an object"));
+    fn enforce(&self, text: &str, decode: fn(&str) -> Result<(), DecodeError>) -> Result<(), DecodeError> {
+        match &self.0.source {
+            _ if self.0.needs_object && !text.trim_ascii_start().starts_with('{') => Err(members::not_an_object()),
+            Source::Type { guard: Some(guard), .. } => guard.check(&self.0.exact, text, decode),
+            Source::RunTime(Some(validator)) => validator.check(&json::decode(text)?),
+            _ => Ok(()),
         }
-        if !self.constrained {
-            return Ok(());
-        }
-        let value = json::decode(text)?;
-        self.check(&value)?;
-        // A run-time schema need not name all that its handler reads.
-        if self.portable.is_some() { alias::refuse::<T>(&self.exact, value) } else { Ok(()) }
     }
 }
 

@@ -1,9 +1,11 @@
 //! Finds what a schema demands beyond what decoding enforces, so that only such schemas pay for validation.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::generate::{self, Describe};
-use super::walk::{children, descendants, list, properties, text};
+use super::walk::{allowed_values, children, descendants, list, properties, text};
 use super::{HeaderParam, header_params};
 use crate::json::JsonObject;
 
@@ -26,16 +28,32 @@ const ALWAYS: &[&str] = &[
 
 /// A keyword of a type's schema that the type does not enforce. `exact` is the schema that `describe` gives.
 pub(super) fn of_type(exact: &JsonObject, describe: Describe) -> Option<String> {
-    let unenforced = descendants(exact)
-        .into_iter()
-        .find_map(|schema| schema.iter().find(|(keyword, value)| is_unenforced(schema, keyword, value)));
+    let schemas = descendants(exact);
+    let unenforced =
+        schemas.iter().find_map(|schema| schema.iter().find(|(keyword, value)| is_unenforced(schema, keyword, value)));
     // serde would read a nested struct from an array, where the check of a header does not look.
     let is_nested = |params: Vec<HeaderParam>| params.iter().any(|param| param.path.len() > 1);
     if header_params(exact).is_ok_and(is_nested) {
         return Some("x-mcp-header".into());
     }
-    let listed = || restricts_a_field(&generate::accepted_by_name(describe), false).then(|| "enum".to_owned());
-    unenforced.map(|(keyword, _)| keyword.clone()).or_else(listed)
+    let lists_values = schemas.iter().any(|schema| !allowed_values(schema).is_empty());
+    let listed = || lists_values && restricts_a_field(&generate::accepted_by_name(describe), false);
+    unenforced.map(|(keyword, _)| keyword.clone()).or_else(|| listed().then(|| "enum".to_owned()))
+}
+
+/// If `exact` is a plain struct's, whether each of its fields may hold a constraint.
+pub(super) fn by_field(exact: &JsonObject) -> Option<HashMap<String, bool>> {
+    let is_plain = exact.iter().all(|(keyword, value)| match keyword.as_str() {
+        "type" | "properties" | "required" | "title" | "description" | "$defs" => true,
+        keyword => keyword == "additionalProperties" && *value == false,
+    });
+    let constrains = |schema: &&JsonObject| {
+        schema.iter().any(|(keyword, value)| {
+            matches!(&**keyword, "$ref" | "enum" | "const" | "x-mcp-header") || is_unenforced(schema, keyword, value)
+        })
+    };
+    let is_constrained = |field: &Value| field.as_object().is_some_and(|it| descendants(it).iter().any(constrains));
+    is_plain.then(|| properties(exact).map(|(name, field)| (name.clone(), is_constrained(field))).collect())
 }
 
 /// A keyword of a run-time schema that demands more than an object.

@@ -16,6 +16,7 @@ pub fn output_schema<T: JsonSchema + ?Sized>() -> JsonObject {
 }
 
 /// The schema of `{"result": ...}`, for revisions in which structured output must be an object.
+#[doc(hidden)]
 pub fn wrap_output_schema(mut schema: JsonObject) -> JsonObject {
     const HOISTED: [&str; 4] = ["$schema", "$id", "$defs", "definitions"];
     walk::edit_all(&mut schema, &mut |schema| {

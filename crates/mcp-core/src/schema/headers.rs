@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::SchemaError;
-use super::repair::Members;
 use super::walk::{self, children, descendants, list, properties};
+use super::{SchemaError, members};
 use crate::json::{JsonObject, excerpt};
 
 const KEYWORD: &str = "x-mcp-header";
@@ -33,9 +32,12 @@ impl HeaderParam {
 fn value_at(text: &str, path: &[String]) -> Option<Value> {
     let Some((name, rest)) = path.split_first() else { return serde_json::from_str(text).ok() };
     let unwrapped = serde_json::from_str::<String>(text);
-    let Members(members) = serde_json::from_str(unwrapped.as_deref().map_or(text, str::trim)).ok()?;
+    let mut found = None;
     // Of duplicates, a map keeps the last and a struct refuses both.
-    value_at(members.iter().rfind(|(key, _)| key == name)?.1.get(), rest)
+    members::each(unwrapped.as_deref().map_or(text, str::trim), |key, value| {
+        found = if key == *name { Some(value) } else { found };
+    })?;
+    value_at(found?, rest)
 }
 
 /// The mirrored arguments of an input schema. An annotation that breaks the specification's rules is an error.

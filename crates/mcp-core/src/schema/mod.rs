@@ -3,7 +3,6 @@
 //! A type has two schemas. The exact one says what serde accepts, and drives checks and repairs. The portable one is
 //! what peers see, and keeps to the keywords that hosts and model providers share.
 
-mod alias;
 mod checker;
 mod constraints;
 #[cfg(feature = "validation")]
@@ -12,7 +11,9 @@ mod flatten;
 mod foreign;
 mod form;
 mod generate;
+mod guard;
 mod headers;
+mod members;
 mod portable;
 mod repair;
 mod scalar;
@@ -27,6 +28,7 @@ pub use checker::Checker;
 pub use foreign::portable_input_schema;
 pub use generate::{output_schema, wrap_output_schema};
 pub use headers::{HeaderParam, header_params};
+pub(crate) use portable::spell_out;
 pub use shape::choices;
 
 /// A schema or URI template that cannot be used. The message says how to fix it.

@@ -44,6 +44,16 @@ pub(super) fn output(describe: Describe) -> JsonObject {
     schema
 }
 
+/// Says what `schema` says without the short forms that make hosts drop a tool, for a schema that no type gave.
+pub(crate) fn spell_out(schema: &mut JsonObject) {
+    walk::edit_all(schema, &mut |schema| {
+        spell_out_booleans(schema);
+        if has_type(schema, "array") && !schema.contains_key("unevaluatedItems") {
+            schema.entry("items").or_insert_with(|| json!({}));
+        }
+    });
+}
+
 /// An optional value is one that is not `required`. Providers refuse `null` among its types.
 pub(super) fn drop_null(schema: &mut JsonObject) {
     if schema.get("default").is_some_and(Value::is_null) {

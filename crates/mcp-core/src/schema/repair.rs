@@ -2,13 +2,10 @@
 //!
 //! It works on the text, so whatever it does not mend keeps its bytes.
 
-use std::fmt;
-
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::shape::Shape;
-use super::{scalar, walk};
+use super::{members, scalar, walk};
 use crate::json::{DecodeError, JsonObject, excerpt, nests_deeper_than};
 
 /// How deep repairs reach, which includes JSON that came inside a string.
@@ -20,7 +17,6 @@ const MAX_READINGS: usize = 16;
 /// The outcome of one pass over a value.
 pub(super) struct Repair {
     out: String,
-    changed: bool,
     /// The first value of a wrong type that could not be converted.
     mismatch: Option<DecodeError>,
     bytes_left: usize,
@@ -36,14 +32,14 @@ enum Place<'p> {
 impl Repair {
     pub(super) fn of(schema: &JsonObject, text: &str) -> Self {
         let bytes_left = text.len().max(1 << 16).saturating_mul(MAX_READINGS);
-        let mut repair = Self { out: String::with_capacity(text.len()), changed: false, mismatch: None, bytes_left };
+        let mut repair = Self { out: String::with_capacity(text.len()), mismatch: None, bytes_left };
         repair.value(&Shape::root(schema), text.trim_ascii(), &Place::Root, MAX_DEPTH);
         repair
     }
 
-    /// The mended JSON, if there was anything to mend.
-    pub(super) fn text(&self) -> Option<&str> {
-        self.changed.then_some(&self.out)
+    /// The mended JSON.
+    pub(super) fn text(&self) -> &str {
+        &self.out
     }
 
     /// serde loses the path within a tagged enum or a flattened struct, and speaks of Rust types. This pass does not.
@@ -69,7 +65,6 @@ impl Repair {
             return self.out.push_str(text);
         }
         if let Some(converted) = convert(shape, text, depth) {
-            self.changed = true;
             return self.value(shape, &converted, place, depth - 1);
         }
         self.mismatch.get_or_insert_with(|| {
@@ -79,20 +74,19 @@ impl Repair {
     }
 
     fn object(&mut self, shape: &Shape<'_>, text: &str, place: &Place<'_>, depth: usize) {
-        let Ok(Members(members)) = serde_json::from_str(text) else { return self.out.push_str(text) };
-        let shape = shape.narrowed(|tag| string(members.iter().find(|(name, _)| name == tag)?.1.get()));
+        let mut given = Vec::new();
+        if members::each(text, |name, value| given.push((name, value))).is_none() {
+            return self.out.push_str(text);
+        }
+        let shape = shape.narrowed(|tag| string(given.iter().find(|(name, _)| name == tag)?.1));
         self.out.push('{');
-        let start = self.out.len();
-        for (name, value) in &members {
+        for (name, value) in &given {
             let member = shape.member(name);
-            if means_absent(&member, value.get()) && shape.names(name) && !shape.requires(name) {
-                self.changed = true;
+            if means_absent(&member, value) && shape.names(name) && !shape.requires(name) {
                 continue;
             }
-            self.separate(start);
-            self.out.push_str(&serde_json::to_string(name).expect("a string always encodes"));
-            self.out.push(':');
-            self.value(&member, value.get(), &Place::Member(place, name), depth - 1);
+            members::begin(&mut self.out, name);
+            self.value(&member, value, &Place::Member(place, name), depth - 1);
         }
         self.out.push('}');
     }
@@ -101,18 +95,11 @@ impl Repair {
         let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) else { return self.out.push_str(text) };
         let shapes = shape.items(items.len());
         self.out.push('[');
-        let start = self.out.len();
         for (index, item) in items.iter().enumerate() {
-            self.separate(start);
+            self.out.extend((index > 0).then_some(','));
             self.value(&shapes[index.min(shapes.len() - 1)], item.get(), &Place::Item(place, index), depth - 1);
         }
         self.out.push(']');
-    }
-
-    fn separate(&mut self, start: usize) {
-        if self.out.len() > start {
-            self.out.push(',');
-        }
     }
 }
 
@@ -151,29 +138,5 @@ impl Place<'_> {
             Self::Member(parent, name) => walk::path_to(&parent.path(), name),
             Self::Item(parent, index) => format!("{}[{index}]", parent.path()),
         }
-    }
-}
-
-/// The members of an object in the order they came, duplicates included.
-pub(super) struct Members<'t>(pub(super) Vec<(String, &'t RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
     }
 }

@@ -9,6 +9,7 @@ use super::walk::{self, allowed_values, branches, has_type, list};
 use crate::json::JsonObject;
 
 /// The values that `property` of the object schema `root` may take, if it lists them. For a list, those of its items.
+#[doc(hidden)]
 pub fn choices(root: &JsonObject, property: &str) -> Vec<String> {
     let property = Shape::root(root).member(property);
     let items = property.item(0);
@@ -40,7 +41,9 @@ impl<'s> Shape<'s> {
                 shape.open = true;
                 continue;
             };
-            if seen.insert(ptr::from_ref(schema)) {
+            // Most shapes are one schema, which needs no set.
+            if shape.schemas.first().is_none_or(|&first| !ptr::eq(first, schema) && seen.insert(ptr::from_ref(schema)))
+            {
                 let before = pending.len();
                 pending.extend(walk::text(schema, "$ref").map(|target| walk::resolve(root, target)));
                 pending.extend(branches(schema).chain(list(schema, "allOf")).map(Value::as_object));

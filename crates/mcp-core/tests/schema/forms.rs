@@ -1,5 +1,7 @@
 #![expect(dead_code, reason = "only the schemas of these types are used")]
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use mcp_core::schema::Checker;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -76,4 +78,22 @@ fn what_a_form_cannot_show_is_refused() {
         assert!(checker.unwrap_err().to_string().contains("the field `x`"));
     }
     assert!(Checker::for_form::<bool>().unwrap_err().to_string().contains("a struct"));
+}
+
+#[test]
+fn a_form_is_made_again_only_when_its_schema_changes() {
+    static DAY: AtomicU32 = AtomicU32::new(1);
+    fn today() -> u32 {
+        DAY.load(Relaxed)
+    }
+    #[derive(JsonSchema)]
+    struct Booking {
+        #[serde(default = "today")]
+        day: u32,
+    }
+    let form = || Checker::for_form::<Booking>().unwrap();
+    let first = form();
+    assert!(std::ptr::eq(first.schema(), form().schema()));
+    DAY.store(2, Relaxed);
+    assert_eq!(form().schema()["properties"]["day"]["default"], 2);
 }

@@ -2,6 +2,8 @@
 
 mod decoding;
 mod forms;
+#[path = "../support/generated.rs"]
+mod generated;
 mod headers;
 mod portable;
 #[cfg(feature = "validation")]

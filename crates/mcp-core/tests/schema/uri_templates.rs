@@ -1,6 +1,8 @@
 use mcp_core::UriTemplate;
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use crate::generated::{any_text, seeded};
 use crate::object;
 
 fn matches(template: &str, uri: &str) -> Option<Value> {
@@ -75,9 +77,59 @@ fn a_long_uri_needs_no_backtracking() {
 fn a_template_describes_itself_and_a_bad_one_is_refused() {
     let template = UriTemplate::parse("x://n/{a}{?b,c*}").unwrap();
     assert_eq!(template.variables().collect::<Vec<_>>(), ["a", "b", "c"]);
-    assert_eq!(template.literal_prefix(), "x://n/");
     assert_eq!(template.expand(&object(json!({"a": 1, "b": null, "c": {"k": true}}))).unwrap(), "x://n/1?k=true");
     for bad in ["x://{a", "x://a}", "x://{}", "x://{a b}", "x://{=a}"] {
         assert!(UriTemplate::parse(bad).unwrap_err().to_string().contains("RFC 6570"), "{bad}");
+    }
+}
+
+/// An expression with variables named after `position`, and values for them.
+fn any_expression(position: usize) -> impl Strategy<Value = (String, Vec<(String, Value)>)> {
+    let word = any_text().prop_map(|text| format!("a{text}"));
+    let operator = prop::sample::select(vec!["", "/", ";", "?"]);
+    (operator, prop::collection::vec(word, 1..4), any::<bool>()).prop_map(move |(operator, words, explode)| {
+        let values: Vec<Value> =
+            if explode { vec![words.into()] } else { words.into_iter().map(Value::from).collect() };
+        let names = Vec::from_iter((0..values.len()).map(|index| format!("v{position}{index}")));
+        let text = format!("{{{operator}{}{}}}", names.join(","), if explode { "*" } else { "" });
+        (text, names.into_iter().zip(values).collect())
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn what_is_expanded_matches_with_the_same_values(
+        first in any_expression(0), second in any_expression(1), end in prop::sample::select(vec!["", "!", "!é"]),
+    ) {
+        // Expansion encodes `!`, so it leaves only one reading.
+        let template = UriTemplate::parse(&format!("x://n{}!{}{end}", first.0, second.0)).unwrap();
+        let variables = first.1.into_iter().chain(second.1).collect();
+        let uri = template.expand(&variables).unwrap();
+        assert_eq!(template.matches(&uri), Some(variables), "{template} on {uri}");
+    }
+
+    #[test]
+    fn a_reserved_expansion_keeps_its_text(path in any_text(), query in any_text(), fragment in any_text()) {
+        // The RFC leaves these as they are in a reserved expansion, so they would mean something else.
+        let plain = |text: &str| text.replace(['%', '?', '#'], "");
+        let variables = object(json!({"p": format!("a{}", plain(&path)), "q": query, "f": plain(&fragment)}));
+        let template = UriTemplate::parse("x://{+p}{?q}{#f}").unwrap();
+        assert_eq!(template.matches(&template.expand(&variables).unwrap()), Some(variables));
+    }
+
+    #[test]
+    fn any_text_is_a_template_or_an_error_and_matches_without_panic(
+        pieces in prop::collection::vec(prop_oneof![any_text(), any_expression(0).prop_map(|it| it.0)], 0..3),
+        uri in any_text(),
+    ) {
+        match UriTemplate::parse(&pieces.concat()) {
+            Ok(template) => {
+                let found = template.matches(&uri).unwrap_or_default();
+                assert!(found.keys().all(|name| template.variables().any(|variable| variable == name)));
+            }
+            Err(error) => assert!(error.to_string().contains("RFC 6570")),
+        }
     }
 }

@@ -121,3 +121,21 @@ fn an_alias_is_no_way_past_a_constraint() {
     let page = Page { limit: Some(5), labels: [("a".into(), 1)].into() };
     assert_eq!(read(r#"[{"limit": 5, "labels": {"a": 1}, "unknown": {"b": 2}}]"#), Ok(vec![page]));
 }
+
+#[cfg(feature = "validation")]
+#[test]
+fn constraints_hold_beside_fields_that_have_none() {
+    #[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+    struct Save {
+        text: String,
+        #[serde(alias = "count")]
+        #[schemars(range(max = 50))]
+        limit: Option<u32>,
+        line: Option<Line>,
+    }
+    let save = |members: &str| crate::decode::<Save>(&format!(r#"{{"text": "a", {members}}}"#)).map(|save| save.limit);
+    assert_eq!(save(r#""limit": "50", "un\"known": [1], "line": {"count": 1, "unknown": 1}"#), Ok(Some(50)));
+    assert_eq!(save(r#""l\u0069mit": 51"#), Err("limit: 51 is greater than the maximum of 50".into()));
+    assert_eq!(save(r#""count": 51"#), Err("count: use only the names that the schema gives".into()));
+    assert_eq!(save(r#""line": {"count": 0}"#), Err("line.count: 0 is less than the minimum of 1".into()));
+}

@@ -1,0 +1,49 @@
+//! The members of a JSON object as text, so that what is not looked at is not decoded and keeps its bytes.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::json::DecodeError;
+use crate::jsonrpc::Text;
+
+/// Visits each name and the text of its value, in order, duplicates included. `None` if `text` is not an object.
+pub(super) fn each<'t>(text: &'t str, visit: impl FnMut(Cow<'t, str>, &'t str)) -> Option<()> {
+    let mut deserializer = serde_json::Deserializer::from_str(text);
+    deserializer.deserialize_map(Each(visit)).and_then(|()| deserializer.end()).ok()
+}
+
+/// Writes what comes before a member's value, in an object that is open at the end of `out`.
+pub(super) fn begin(out: &mut String, name: &str) {
+    if !out.ends_with('{') {
+        out.push(',');
+    }
+    if name.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        out.extend(["\"", name, "\":"]);
+    } else {
+        out.extend([&serde_json::Value::from(name).to_string(), ":"]);
+    }
+}
+
+pub(super) fn not_an_object() -> DecodeError {
+    DecodeError::new("", "expected an object")
+}
+
+struct Each<F>(F);
+
+impl<'t, F: FnMut(Cow<'t, str>, &'t str)> Visitor<'t> for Each<F> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'t>>(mut self, mut map: A) -> Result<(), A::Error> {
+        while let Some((Text(name), value)) = map.next_entry::<_, &RawValue>()? {
+            (self.0)(name, value.get());
+        }
+        Ok(())
+    }
+}
