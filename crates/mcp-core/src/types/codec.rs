@@ -2,7 +2,6 @@
 //!
 //! Each inner module is one way to treat a member. Its `read` gives `None` for a value that counts as absent.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -12,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
 use crate::json::JsonObject;
+use crate::jsonrpc::Text;
 
 /// A type that is read from the members of an object.
 pub(super) trait Object: Sized {
@@ -37,11 +37,6 @@ impl<'de, T: Object> Visitor<'de> for ObjectVisitor<T> {
         T::read(map)
     }
 }
-
-/// A string that is borrowed from the input where it can be.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 pub(super) fn expect_tag<'de, M: MapAccess<'de>>(map: &mut M, tag: &str) -> Result<(), M::Error> {
     match map.next_value()? {

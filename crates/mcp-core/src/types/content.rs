@@ -1,6 +1,5 @@
 //! Short ways to make and read content.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -17,12 +16,12 @@ impl ContentBlock {
 
     /// A picture, from the bytes of its file.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        ImageContent::new(BASE64_STANDARD.encode(bytes), mime_type).into()
+        ImageContent::new(binary::encode(bytes.as_ref()), mime_type).into()
     }
 
     /// A recording, from the bytes of its file.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        AudioContent::new(BASE64_STANDARD.encode(bytes), mime_type).into()
+        AudioContent::new(binary::encode(bytes.as_ref()), mime_type).into()
     }
 
     /// The text, if this is a block of text.
@@ -68,7 +67,7 @@ impl ResourceContents {
 
     /// The bytes at `uri`.
     pub fn blob(uri: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
-        BlobResourceContents::new(uri, BASE64_STANDARD.encode(bytes)).into()
+        BlobResourceContents::new(uri, binary::encode(bytes.as_ref())).into()
     }
 
     /// The text, if the resource is text.

@@ -14,6 +14,7 @@
 #[macro_use]
 mod declare;
 
+mod binary;
 mod capabilities;
 mod codec;
 mod content;
@@ -21,6 +22,7 @@ mod elicitation;
 #[rustfmt::skip]
 mod generated;
 mod input;
+pub mod meta;
 mod variant;
 
 use std::ops::RangeInclusive;
@@ -55,22 +57,4 @@ pub trait NotificationMethod: 'static {
     const REVISIONS: RangeInclusive<Revision> = Revision::V2024_11_05..=Revision::LATEST;
     /// What the notification carries.
     type Params: Serialize + DeserializeOwned + Send + 'static;
-}
-
-/// The keys of `_meta` that the protocol reserves.
-pub mod meta {
-    /// In a request: the revision that it speaks.
-    pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-    /// In a request: the client's [`Implementation`](super::Implementation).
-    pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
-    /// In a request: the [`ClientCapabilities`](super::ClientCapabilities) that hold for it.
-    pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
-    /// In a request: the least severe [`LoggingLevel`](super::LoggingLevel) that the client wants.
-    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
-    /// In a request: the token that its progress notifications are to carry.
-    pub const PROGRESS_TOKEN: &str = "progressToken";
-    /// In a result: the server's [`Implementation`](super::Implementation).
-    pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
-    /// In a notification: the id of the `subscriptions/listen` request that it belongs to.
-    pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 }

@@ -9,8 +9,8 @@ use serde::de::value::{BorrowedStrDeserializer, StrDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess};
 use serde_json::Value;
 
-use super::codec::Text;
 use crate::json::JsonObject;
+use crate::jsonrpc::Text;
 
 /// What a variant is recognised by.
 #[derive(Clone, Copy)]
@@ -24,29 +24,43 @@ pub(super) enum Mark {
 }
 
 impl Mark {
-    fn is(self, key: &str, value: &Value) -> bool {
+    /// The member that tells variants apart by its value, and this variant's value.
+    fn tag(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Tag(name, tag) | Self::TagOrNone(name, tag) => key == name && value == tag,
-            Self::Member(name) => key == name && !value.is_null(),
+            Self::Tag(name, tag) | Self::TagOrNone(name, tag) => Some((name, tag)),
+            Self::Member(_) => None,
         }
     }
 }
 
-/// Reads until one of `marks` shows, and gives it back with the whole object.
+/// Reads until one of `marks` shows, and gives it back with the object, less a [`Mark::Tag`] that decided.
 pub(super) fn recognise<'de, M: MapAccess<'de>>(
     mut map: M,
     marks: &[Mark],
 ) -> Result<(Option<Mark>, Rewound<'de, M>), M::Error> {
     let mut held = VecDeque::new();
-    while let Some((Text(key), value)) = map.next_entry()? {
-        let found = marks.iter().copied().find(|mark| mark.is(&key, &value));
-        held.push_back((key, value));
+    let find = |wanted: &dyn Fn(Mark) -> bool| marks.iter().copied().find(|mark| wanted(*mark));
+    while let Some(Text(key)) = map.next_key()? {
+        let found = if find(&|mark| mark.tag().is_some_and(|(name, _)| name == key)).is_some() {
+            let tag = map.next_value::<Option<Text>>()?.map(|Text(tag)| tag);
+            let found = find(&|mark| mark.tag().is_some_and(|own| Some(own) == Some(&*key).zip(tag.as_deref())));
+            // The tag usually comes first, and then nothing is held at all.
+            if !matches!(found, Some(Mark::Tag(..))) {
+                held.push_back((key, tag.into()));
+            }
+            found
+        } else {
+            let value: Value = map.next_value()?;
+            let found = find(&|mark| matches!(mark, Mark::Member(name) if name == key && !value.is_null()));
+            held.push_back((key, value));
+            found
+        };
         if found.is_some() {
             return Ok((found, Rewound { held, rest: Some(map) }));
         }
     }
-    let lacks = |name| !held.iter().any(|(key, value)| Mark::Member(name).is(key, value));
-    let found = marks.iter().copied().find(|mark| matches!(mark, Mark::TagOrNone(name, _) if lacks(name)));
+    let lacks = |name| !held.iter().any(|(key, value)| key == name && !value.is_null());
+    let found = find(&|mark| matches!(mark, Mark::TagOrNone(name, _) if lacks(name)));
     Ok((found, Rewound { held, rest: None }))
 }
 

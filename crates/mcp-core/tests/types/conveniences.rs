@@ -54,3 +54,14 @@ fn methods_know_their_revisions() {
     assert_eq!(method::Elicit::REVISIONS, Revision::V2025_06_18..=Revision::LATEST);
     assert_eq!(method::Discover::REVISIONS, Revision::V2026_07_28..=Revision::LATEST);
 }
+
+#[test]
+fn bytes_of_any_length_come_back() {
+    for length in (0..100).chain([10_000]) {
+        let bytes = Vec::from_iter((0..=255).rev().cycle().take(length));
+        let ContentBlock::Image(image) = ContentBlock::image(&bytes, "image/png") else { panic!("not an image") };
+        assert_eq!(image.to_bytes(), Ok(bytes));
+    }
+    assert_eq!(BlobResourceContents::new("a:b", "AP8").to_bytes(), Ok(vec![0, 255]));
+    assert_eq!(AudioContent::new("?", "audio/wav").to_bytes().unwrap_err().path, "data");
+}

@@ -3,6 +3,9 @@
 mod conveniences;
 mod decoding;
 mod examples;
+#[path = "../support/generated.rs"]
+mod generated;
+mod messages;
 
 use mcp_core::json::{DecodeError, RawJson};
 use serde::Serialize;

@@ -1,0 +1,53 @@
+//! Bytes in content, which travel as Base64.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::PAD;
+use base64::engine::{DecodePaddingMode, GeneralPurposeConfig};
+
+use super::{AudioContent, BlobResourceContents, ImageContent};
+use crate::json::DecodeError;
+
+impl ImageContent {
+    /// The bytes of the picture's file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, DecodeError> {
+        decode("data", &self.data)
+    }
+}
+
+impl AudioContent {
+    /// The bytes of the recording's file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, DecodeError> {
+        decode("data", &self.data)
+    }
+}
+
+impl BlobResourceContents {
+    /// The bytes of the resource.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, DecodeError> {
+        decode("blob", &self.blob)
+    }
+}
+
+pub(super) fn encode(bytes: &[u8]) -> String {
+    ENGINE.encode(bytes)
+}
+
+fn decode(member: &str, text: &str) -> Result<Vec<u8>, DecodeError> {
+    ENGINE.decode(text).map_err(|error| DecodeError::new(member, format!("not Base64: {error}")))
+}
+
+const CONFIG: GeneralPurposeConfig = PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent);
+
+cfg_select! {
+    any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")) => {
+        use base64::engine::Simd;
+        static ENGINE: LazyLock<Simd> = LazyLock::new(|| Simd::standard(CONFIG));
+    }
+    _ => {
+        use base64::engine::GeneralPurpose;
+        static ENGINE: LazyLock<GeneralPurpose> =
+            LazyLock::new(|| GeneralPurpose::new(&base64::alphabet::STANDARD, CONFIG));
+    }
+}
