@@ -167,8 +167,10 @@ impl fmt::Display for TransportError {
                 write!(formatter, "the server answered HTTP {status}: {}", printable(body))
             }
             Self::SessionLost => formatter.write_str("the server does not know the session"),
-            Self::Unreachable(cause) => write!(formatter, "cannot reach the server: {}", with_causes(&**cause)),
-            Self::Failed(cause) => write!(formatter, "transport failure: {}", with_causes(&**cause)),
+            Self::Unreachable(cause) => {
+                write!(formatter, "cannot reach the server: {}", printable(with_causes(&**cause)))
+            }
+            Self::Failed(cause) => write!(formatter, "transport failure: {}", printable(with_causes(&**cause))),
         }
     }
 }
@@ -181,9 +183,15 @@ impl From<std::io::Error> for TransportError {
     }
 }
 
-fn with_causes(error: &dyn std::error::Error) -> String {
-    let chain: Vec<_> = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
-    printable(chain.join(": "))
+/// `error`, and each error that caused it.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 /// A peer's text, short and with its control characters spelled out.

@@ -23,5 +23,7 @@ pub use limits::MessageLimits;
 pub use mcp_macros::{mcp_impl, mcp_prompt, mcp_resource, mcp_tool};
 pub use revision::Revision;
 pub use uri_template::UriTemplate;
+#[doc(hidden)]
+pub use util::lock;
 pub use util::{BoxFuture, unguessable_id};
 pub use {schemars, serde, serde_json};

@@ -21,6 +21,6 @@ pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
 }
 
 /// Ignores poisoning: a handler's panic must not spread to other calls.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

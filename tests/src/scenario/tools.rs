@@ -134,11 +134,12 @@ pub(super) fn without_macros() -> Primitives {
     let object = |schema: Value| schema.as_object().unwrap().clone();
     let code = json!({"type": "object", "required": ["code"], "properties": {"code": {"type": "string", "pattern": "^[A-Z]+$"}}});
     let mirror = Tool::new("mirror", object(code.clone())).with_output_schema(object(code.clone()));
-    let liar = Tool::new("liar", object(json!({"type": "object"}))).with_output_schema(object(code));
     let lie = CallToolResult::from_text("7").with_structured_content(json!({"code": 7}));
     [
         ServerTool::from_schema(mirror, |arguments: Value, _| async { Ok(arguments) }),
-        ServerTool::from_schema(liar, move |_: Value, _| std::future::ready(Ok(lie.clone()))),
+        // What `define` declares is not enforced.
+        ServerTool::new("liar", move |NoArguments {}, _| std::future::ready(Ok(lie.clone())))
+            .define(|tool| tool.output_schema = Some(object(code))),
         ServerTool::new("closure", |NoArguments {}, _| async { Ok("from a closure") }),
     ]
     .into()

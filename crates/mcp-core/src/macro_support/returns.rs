@@ -8,6 +8,7 @@ use std::error::Error;
 use std::fmt::{Debug, Display};
 use std::marker::PhantomData;
 
+use crate::jsonrpc::RpcError;
 use crate::server::{InputError, ToolError};
 
 /// Stands for a return type.
@@ -36,13 +37,15 @@ impl<T, E: Into<ToolError>> Settle<Result<T, E>> for &&&&&Returned<Result<T, E>>
     }
 }
 
-/// It is not `Send`, so only its text can be kept, but a declined form must still not count as a fault.
+/// It is not `Send`, so only its text can be kept, unless it is one of the errors that mean something to the server.
 impl<T> Settle<Result<T, Box<dyn Error>>> for &&&&Returned<Result<T, Box<dyn Error>>> {
     type Output = T;
 
     fn settle(&self, output: Result<T, Box<dyn Error>>) -> Result<T, ToolError> {
         output.map_err(|error| {
-            error.downcast::<InputError>().map_or_else(|other| other.to_string().into(), |input| (*input).into())
+            let known = error.downcast::<InputError>().map(|input| (*input).into());
+            let known = known.or_else(|other| other.downcast::<RpcError>().map(|protocol| (*protocol).into()));
+            known.unwrap_or_else(|other| other.to_string().into())
         })
     }
 }

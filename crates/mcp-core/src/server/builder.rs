@@ -17,7 +17,7 @@ use super::{
 };
 use crate::json::JsonObject;
 use crate::jsonrpc::{Notification, RpcError};
-use crate::types::{Implementation, Method, NotificationMethod};
+use crate::types::{Implementation, Method, NotificationMethod, meta};
 use crate::{BoxFuture, Error, Result, Revision};
 
 /// Collects what a [`Server`] offers. Mistakes are reported together by [`Self::build`].
@@ -143,6 +143,8 @@ impl ServerBuilder {
 
     /// Decides for each request which primitives exist for its caller. One that any filter rejects is neither
     /// listed nor usable, and lists become private.
+    ///
+    /// Decide by the caller's credentials: the protocol forbids lists that vary with the connection.
     pub fn filter(mut self, allows: impl Fn(&Context, &Primitive) -> bool + Send + Sync + 'static) -> Self {
         self.settings.filters.push(Box::new(allows));
         self
@@ -241,7 +243,14 @@ impl ServerBuilder {
     /// advertises in `revisions`.
     pub fn capabilities(mut self, revisions: RangeInclusive<Revision>, capabilities: Value) -> Self {
         match capabilities {
-            Value::Object(object) => self.settings.capabilities.push((revisions, object)),
+            Value::Object(object) => {
+                let ids = object.get("extensions").and_then(Value::as_object).into_iter().flat_map(JsonObject::keys);
+                let misspelled = ids.filter(|id| !id.contains('/') || !meta::is_key(id));
+                let problem =
+                    |id| format!("{id:?} is not an extension's id; write one like `com.example/my-extension`");
+                self.problems.extend(misspelled.map(problem));
+                self.settings.capabilities.push((revisions, object));
+            }
             other => self.problems.push(format!("capabilities must be a JSON object, not {other}")),
         }
         self
@@ -290,6 +299,7 @@ impl ServerBuilder {
     }
 
     /// As [`Self::build`], for a host: the [`on_start`](Self::on_start) hooks run when it calls the function.
+    #[doc(hidden)]
     pub fn build_unstarted(self) -> Result<(Server, impl FnOnce() -> Result<()> + Send)> {
         let Self {
             mut settings,

@@ -1,6 +1,6 @@
 //! `completion/complete`: a registered handler's suggestions, or else the values of an enum.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::catalog::Catalog;
 use super::list::List;
@@ -25,7 +25,7 @@ pub(super) async fn answer(ctx: &Context) -> Result<Reply, RpcError> {
     if !is_offered(ctx.server(), &ctx.server().catalog()) {
         return Err(RpcError::method_not_found(ctx.method()));
     }
-    let CompleteParams { reference, argument, context, .. } = ctx.params().parse()?;
+    let CompleteParams { reference, argument, context, .. } = ctx.params().parse_short()?;
     let (kind, key) = match &reference {
         Reference::Prompt(prompt) => (Kind::Prompt, &prompt.name),
         Reference::Resource(resource) => (Kind::Resource, &resource.uri),
@@ -34,7 +34,7 @@ pub(super) async fn answer(ctx: &Context) -> Result<Reply, RpcError> {
     let unknown = || RpcError::invalid_params(format!("Unknown {kind}: {}", excerpt(key)));
     let primitive = match ctx.server().primitive(kind, key) {
         Some(primitive) if ctx.can_see(&primitive) => primitive,
-        None if methods::custom_handler(ctx).is_some() => return methods::run_custom(ctx).await,
+        None if methods::custom_handler(ctx).is_some() => return methods::run_custom(ctx).await.map(within_limit),
         _ => return Err(unknown()),
     };
     ctx.require_scopes(primitive.scopes())?;
@@ -50,7 +50,7 @@ async fn suggest(
     typed: String,
     chosen: JsonObject,
 ) -> Result<Reply, ToolError> {
-    let mut values = match primitive.completers.iter().find(|(name, _)| name == argument) {
+    let values = match primitive.completers.iter().find(|(name, _)| name == argument) {
         Some((_, completer)) => completer(typed, chosen, ctx.clone()).await?,
         None => {
             let choices = primitive.arguments_schema().map(|root| schema::choices(root, argument)).unwrap_or_default();
@@ -58,7 +58,19 @@ async fn suggest(
             choices.into_iter().filter(|choice| choice.to_lowercase().starts_with(&typed)).collect()
         }
     };
-    let total = values.len();
-    values.truncate(MAX_VALUES);
-    Ok(Reply::new(json!({"completion": {"values": values, "total": total, "hasMore": total > MAX_VALUES}}))?)
+    let (total, shown) = (values.len(), &values[..values.len().min(MAX_VALUES)]);
+    Ok(Reply::new(json!({"completion": {"values": shown, "total": total, "hasMore": total > MAX_VALUES}}))?)
+}
+
+/// Cuts the suggestions of a hand-written handler to what the protocol allows.
+fn within_limit(mut reply: Reply) -> Reply {
+    if let Reply::Other(result) = &mut reply
+        && let Some(Value::Object(completion)) = result.get_mut("completion")
+        && let Some(Value::Array(values)) = completion.get_mut("values")
+        && values.len() > MAX_VALUES
+    {
+        values.truncate(MAX_VALUES);
+        completion.insert("hasMore".into(), true.into());
+    }
+    reply
 }

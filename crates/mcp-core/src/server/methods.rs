@@ -34,6 +34,7 @@ pub(super) async fn answer(ctx: &Context) -> Result<Reply, RpcError> {
 
 impl Context {
     /// Whether the method is one of the protocol's or has a handler, and so is not just any text.
+    #[doc(hidden)]
     pub fn has_known_method(&self) -> bool {
         let method = self.method();
         kind_listed_by(method).is_some()
@@ -45,8 +46,16 @@ impl Context {
 
 /// Whether [`ServerBuilder::on`](super::ServerBuilder::on) may not take this method.
 pub(super) fn is_reserved(method: &str) -> bool {
-    let (modern, legacy) = ([Discover::NAME, SubscriptionsListen::NAME], [Initialize::NAME, Ping::NAME]);
-    [&modern[..], &legacy, &[SetLevel::NAME, Subscribe::NAME, Unsubscribe::NAME]].concat().contains(&method)
+    matches!(
+        method,
+        Discover::NAME
+            | SubscriptionsListen::NAME
+            | Initialize::NAME
+            | Ping::NAME
+            | SetLevel::NAME
+            | Subscribe::NAME
+            | Unsubscribe::NAME
+    )
 }
 
 pub(super) fn kind_listed_by(method: &str) -> Option<Kind> {

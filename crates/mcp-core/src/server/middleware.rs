@@ -25,6 +25,12 @@ pub trait Middleware: Send + Sync + 'static {
     fn applies(&self, _ctx: &Context) -> bool {
         true
     }
+
+    /// Whether to handle the runs of a [resumed](super::Caller::resuming) call too, such as a task's. That suits what
+    /// observes. What limits or refuses has already seen the request that began the call.
+    fn applies_to_resumed(&self) -> bool {
+        false
+    }
 }
 
 impl<M, F> Middleware for M
@@ -49,14 +55,12 @@ impl Next {
     pub async fn run(self) -> Result<Reply, RpcError> {
         let Self { ctx, layer } = self;
         let settings = &ctx.server().0.settings;
-        if ctx.caller().resumed.is_none() {
-            for layer in layer..=settings.middleware.len() {
-                if layer == settings.first_inner_layer {
-                    admit(&ctx)?;
-                }
-                if let Some(Layer(middleware)) = settings.middleware.get(layer).filter(|one| one.0.applies(&ctx)) {
-                    return middleware.handle(ctx.clone(), Self { ctx: ctx.clone(), layer: layer + 1 }).await;
-                }
+        for layer in layer..=settings.middleware.len() {
+            if layer == settings.first_inner_layer && ctx.caller().resumed.is_none() {
+                admit(&ctx)?;
+            }
+            if let Some(Layer(middleware)) = settings.middleware.get(layer).filter(|one| one.0.applies(&ctx)) {
+                return middleware.handle(ctx.clone(), Self { ctx: ctx.clone(), layer: layer + 1 }).await;
             }
         }
         methods::answer(&ctx).await
@@ -107,7 +111,7 @@ trait Erased: Send + Sync {
 
 impl<M: Middleware> Erased for M {
     fn applies(&self, ctx: &Context) -> bool {
-        Middleware::applies(self, ctx)
+        (ctx.caller().resumed.is_none() || self.applies_to_resumed()) && Middleware::applies(self, ctx)
     }
 
     fn handle(&self, ctx: Context, next: Next) -> BoxFuture<'_, Result<Reply, RpcError>> {

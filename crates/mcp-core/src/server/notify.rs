@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use super::{Context, Outgoing};
 use crate::jsonrpc::Frame;
-use crate::types::{LoggingLevel, LoggingMessageParams, NotificationMethod, ProgressParams, notification};
+use crate::types::{
+    LoggingLevel, LoggingMessageParams, Method, NotificationMethod, ProgressParams, method, notification,
+};
 
 /// A sender waits while this many messages are unread.
 const OUTBOX_LENGTH: usize = 32;
@@ -32,9 +34,14 @@ impl Context {
         }
     }
 
-    /// Sends any notification ahead of the response.
+    /// Sends any notification ahead of the response, unless the client's revision lacks it.
     pub async fn notify<N: NotificationMethod>(&self, _method: N, params: &N::Params) {
-        if let Some(message) = notification_of(N::NAME, params) {
+        let is_log_on_listen_stream =
+            N::NAME == notification::LoggingMessage::NAME && self.method() == method::SubscriptionsListen::NAME;
+        if N::REVISIONS.contains(&self.revision())
+            && !is_log_on_listen_stream
+            && let Some(message) = notification_of(N::NAME, params)
+        {
             self.send(message).await;
         }
     }

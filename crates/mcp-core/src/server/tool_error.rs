@@ -5,6 +5,7 @@ use std::fmt;
 use super::change::{is_cut_off, unreachable_replicas};
 use super::{InputError, Reply};
 use crate::BoxError;
+use crate::error::{causes, with_causes};
 use crate::json::DecodeError;
 use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::types::CallToolResult;
@@ -76,21 +77,13 @@ impl<E: Into<BoxError>> From<E> for ToolError {
     }
 }
 
-fn causes<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
-    std::iter::successors(Some(error), |error| error.source())
-}
-
 impl fmt::Display for ToolError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Failure::ForModel(message) => formatter.write_str(message),
             Failure::Arguments(error) => write!(formatter, "Invalid arguments: {error}"),
             Failure::Protocol(error) => error.fmt(formatter),
-            Failure::Private(error) => {
-                formatter.write_str(&causes(error.as_ref()).map(ToString::to_string).collect::<Vec<_>>().join(": "))
-            }
+            Failure::Private(error) => formatter.write_str(&with_causes(error.as_ref())),
             Failure::Panic(message) => write!(formatter, "a handler panicked: {message}"),
             Failure::InputRequired => formatter.write_str("input was required outside a tool, prompt or resource"),
         }

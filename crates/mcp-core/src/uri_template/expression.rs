@@ -52,6 +52,23 @@ impl Part {
             Self::Literal(_) => None,
         }
     }
+
+    /// Whether the query or the fragment begins with this part.
+    pub(super) fn ends_path(&self) -> bool {
+        match self {
+            Self::Expression(expression) => matches!(expression.operator, Some(b'?' | b'&' | b'#')),
+            Self::Literal([text, _]) => text.contains(['?', '#']),
+        }
+    }
+
+    pub(super) fn may_be_in(&self, uri: &str) -> bool {
+        match self {
+            Self::Expression(_) => true,
+            Self::Literal([written, expanded]) => {
+                uri.contains(written) || (expanded != written && uri.contains(expanded))
+            }
+        }
+    }
 }
 
 impl Expression {

@@ -28,6 +28,7 @@ use crate::schema::SchemaError;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UriTemplate {
     text: String,
+    prefix_length: usize,
     parts: Vec<Part>,
 }
 
@@ -35,7 +36,8 @@ impl UriTemplate {
     /// Reads a template. A plain URI is one without variables.
     pub fn parse(text: &str) -> Result<Self, SchemaError> {
         checked(&to_ascii(text))?;
-        Ok(Self { text: text.to_owned(), parts: expression::split(text) })
+        let prefix_length = text.find(|c: char| c == '{' || !c.is_ascii()).unwrap_or(text.len());
+        Ok(Self { text: text.to_owned(), prefix_length, parts: expression::split(text) })
     }
 
     /// The template as it was written.
@@ -48,9 +50,15 @@ impl UriTemplate {
         self.parts.iter().filter_map(Part::expression).flat_map(Expression::names)
     }
 
+    /// The variables that come before the query and the fragment.
+    pub(crate) fn path_variables(&self) -> impl Iterator<Item = &str> {
+        let path = self.parts.iter().take_while(|part| !part.ends_path());
+        path.filter_map(Part::expression).flat_map(Expression::names)
+    }
+
     /// The text that every matching URI starts with.
-    pub fn literal_prefix(&self) -> &str {
-        self.text.split(|c: char| c == '{' || !c.is_ascii()).next().unwrap_or_default()
+    pub(crate) fn literal_prefix(&self) -> &str {
+        &self.text[..self.prefix_length]
     }
 
     /// The variables that expand to `uri`, percent-decoded: strings, or arrays of them for exploded variables.
@@ -61,11 +69,18 @@ impl UriTemplate {
     ///
     /// A decoded value can hold `/` and `..`, so check it before using it as a file path.
     pub fn matches(&self, uri: &str) -> Option<JsonObject> {
-        if !uri.starts_with(self.literal_prefix()) {
+        // A server tries many templates on one URI, so these quick refusals come first.
+        let (parts, rest) = match &self.parts[..] {
+            [Part::Literal([written, expanded]), parts @ ..] => {
+                (parts, uri.strip_prefix(written).or_else(|| uri.strip_prefix(expanded))?)
+            }
+            parts => (parts, uri),
+        };
+        if !parts.iter().all(|part| part.may_be_in(rest)) {
             return None;
         }
         let mut variables = JsonObject::new();
-        for (part, text) in self.parts.iter().zip(matcher::divide(&self.parts, uri)?) {
+        for (part, text) in parts.iter().zip(matcher::divide(parts, rest)?) {
             if let Part::Expression(expression) = part {
                 expression.read(text, &mut variables)?;
             }

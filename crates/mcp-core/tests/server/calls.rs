@@ -207,7 +207,7 @@ async fn middleware_runs_outermost_first_and_can_answer_or_panic() {
     let seen = ServerTool::new("seen", |_: NoArguments, ctx: Context| async move {
         Ok(ctx.extension::<String>().as_deref().cloned())
     });
-    let server = builder().add(seen).inner_middleware(tag("c")).middleware(tag("a")).middleware(tag("b"));
+    let server = builder().add(seen).intercept(tag("c")).middleware(tag("a")).middleware(tag("b"));
     let mut peer = Peer::new(&server.build().unwrap(), MODERN).await;
     assert_error(&peer.call("refused", json!({})).await, -32600, "Refused.");
     assert_error(&peer.call("panics", json!({})).await, -32603, "Internal error");
@@ -251,4 +251,20 @@ async fn custom_methods_are_typed() {
         Peer::new(&server, LEGACY).await.request(Double::NAME, json!({"n": 4})).await["result"],
         json!({"n": 8})
     );
+}
+
+#[cfg(feature = "validation")]
+#[tokio::test]
+async fn a_result_that_breaks_a_declared_output_schema_is_not_sent() {
+    use mcp_core::types::CallToolResult;
+
+    let schema = json!({"type": "object", "required": ["total"]}).as_object().unwrap().clone();
+    let mirror = |result: Value, _| async { Ok(serde_json::from_value::<CallToolResult>(result)?) };
+    let mut peer = Peer::new(&server_of(ServerTool::new("mirror", mirror).output_schema(schema)), MODERN).await;
+    assert_eq!(text(&peer.call("mirror", json!({"structuredContent": {"total": 1}})).await), r#"{"total":1}"#);
+    assert_eq!(text(&peer.call("mirror", json!(CallToolResult::error("No."))).await), "No.");
+    for wrong in [json!({"structuredContent": {"sum": 1}}), json!(CallToolResult::from_text("1"))] {
+        let response = peer.call("mirror", wrong).await;
+        assert!(response["result"]["isError"] == true && text(&response).starts_with("Internal error"), "{response}");
+    }
 }

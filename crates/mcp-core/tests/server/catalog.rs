@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use mcp_core::server::{CacheHint, Changes, Kind, NoArguments, Primitives, ServerPrompt, ServerResource, ServerTool};
-use mcp_core::types::{CallToolResult, ListToolsResult, Tool, method};
+use mcp_core::types::{CallToolResult, CompleteResult, Completion, ListToolsResult, Tool, method};
 use serde_json::{Value, json};
 
 use crate::peer::*;
@@ -41,11 +41,23 @@ fn mistakes_fail_the_build_and_are_all_named() {
         .add(ServerTool::from_schema(not_an_object, |_: Value, _| async { Ok(()) }))
         .add(ServerResource::new("notes://{other}", "note", |Id { id }, _| async move { Ok(id) }))
         .add(ServerResource::new("no-scheme", "bare", |_: NoArguments, _| async { Ok("") }))
+        .add(ServerResource::new("notes://my notes", "spaced", |_: NoArguments, _| async { Ok("") }))
+        .add(named("tagged").meta("com.example/fine", 1).meta("9.example/key", 1))
+        .capabilities(MODERN..=MODERN, json!({"extensions": {"unprefixed": {}}}))
         .on(method::Initialize, |_, _| std::future::pending());
     let problems = server.build().unwrap_err().to_string();
-    for expected in
-        ["`twice` is registered twice", "`has space`: a name", "OAuth scope", "`raw`", "{id}", "scheme", "`initialize`"]
-    {
+    for expected in [
+        "`twice` is registered twice",
+        "`has space`: a name",
+        "OAuth scope",
+        "`raw`",
+        "{id}",
+        "scheme",
+        "`initialize`",
+        "not a URI",
+        "9.example/key",
+        "unprefixed",
+    ] {
         assert!(problems.contains(expected), "{expected} is not in:\n{problems}");
     }
 }
@@ -176,4 +188,26 @@ async fn prompts_convert_their_arguments_and_complete_them() {
         (100, &json!(150), &json!(true))
     );
     assert_error(&complete("absent", "tone", "").await, -32602, "Unknown prompt");
+}
+
+#[tokio::test]
+async fn hand_written_suggestions_are_cut_to_a_hundred() {
+    let many = |_, _| async { Ok(CompleteResult::new(Completion::new(vec![String::new(); 101]))) };
+    let mut peer = Peer::new(&builder().on(method::Complete, many).build().unwrap(), MODERN).await;
+    let params = json!({"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": "a", "value": ""}});
+    let completion = &peer.request("completion/complete", params).await["result"]["completion"];
+    assert_eq!((completion["values"].as_array().unwrap().len(), &completion["hasMore"]), (100, &json!(true)));
+}
+
+#[tokio::test]
+async fn a_hand_written_schema_is_listed_without_the_short_forms_that_hosts_refuse() {
+    let tool = |name, schema| json!({"name": name, "inputSchema": schema});
+    let short = json!({"type": "object", "properties": {"any": true, "list": {"type": "array"}}});
+    let page = json!({"tools": [tool("bare", json!({})), tool("short", short)]});
+    let list = move |_, _| std::future::ready(serde_json::from_value(page.clone()).map_err(Into::into));
+    let mut peer = Peer::new(&builder().on(method::ListTools, list).build().unwrap(), MODERN).await;
+    let object = |properties| json!({"type": "object", "properties": properties});
+    let long = object(json!({"any": {}, "list": {"type": "array", "items": {}}}));
+    let listed = peer.request("tools/list", json!({})).await;
+    assert_eq!(listed["result"]["tools"], json!([tool("bare", object(json!({}))), tool("short", long)]));
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use mcp_core::server::{Changes, Context, InProcess, Kind, NoArguments, Server, ServerTool};
+use mcp_core::server::{Changes, Context, InProcess, Kind, Next, NoArguments, Server, ServerTool};
 use mcp_core::types::LoggingLevel;
 use serde_json::json;
 
@@ -124,4 +124,19 @@ async fn a_legacy_client_that_never_says_initialized_hears_of_changes() {
     }
     server.resource_updated("a://1").await.unwrap();
     assert_eq!(peer.next().await["params"], json!({"uri": "a://1"}));
+}
+
+#[tokio::test]
+async fn a_listen_stream_carries_no_log() {
+    #[expect(deprecated)]
+    let server = builder().middleware(async |ctx: Context, next: Next| {
+        ctx.log(LoggingLevel::Error, None, "seen").await;
+        next.run().await
+    });
+    let mut peer = Peer::new(&server.build().unwrap(), MODERN).await;
+    let params = json!({"notifications": {}, "_meta": {"io.modelcontextprotocol/logLevel": "debug"}});
+    for (method, first) in [("subscriptions/listen", "subscriptions/acknowledged"), ("server/discover", "message")] {
+        peer.start(method, params.clone()).await;
+        assert_eq!(peer.next().await["method"], format!("notifications/{first}"));
+    }
 }

@@ -1,6 +1,9 @@
 use mcp_core::Revision;
-use mcp_core::server::{NoArguments, ServerTool};
-use mcp_core::types::{ContentBlock, ResourceLink};
+use mcp_core::server::{Caller, Context, Kind, Next, NoArguments, Reply, ServerTool};
+use mcp_core::types::{
+    ContentBlock, CreateMessageParams, ElicitationCompleteParams, IncludeContext, ResourceLink, SamplingMessage,
+    notification,
+};
 use serde_json::json;
 
 use crate::peer::*;
@@ -111,4 +114,48 @@ async fn a_batch_is_answered_as_one_in_2025_03_26() {
     let responses = peer.next().await;
     let failed = responses.as_array().unwrap().iter().filter(|response| response["error"]["code"] == -32600).count();
     assert_eq!((responses.as_array().unwrap().len(), failed), (4, 2), "{responses}");
+}
+
+#[tokio::test]
+async fn a_result_that_middleware_writes_by_hand_is_shaped_too() {
+    let by_hand = async |ctx: Context, next: Next| match ctx.method() {
+        "resources/read" => Reply::new(json!({"contents": [], "_meta": null})),
+        "tools/call" => Reply::new(json!({"structuredContent": [1]})),
+        "example/own" => Reply::new(json!({"resultType": null})),
+        _ => next.run().await,
+    };
+    let server = builder().offer(Kind::Resource).middleware(by_hand).build().unwrap();
+    let mut modern = Peer::new(&server, MODERN).await;
+    let read = &modern.request("resources/read", json!({"uri": "a://1"})).await["result"];
+    assert_eq!((&read["ttlMs"], &read["cacheScope"]), (&json!(0), &json!("private")));
+    assert_eq!(modern.request("example/own", json!({})).await["result"]["resultType"], "complete");
+    let called = Peer::new(&server, LEGACY).await.call("any", json!({})).await;
+    assert_eq!((text(&called), &called["result"]["structuredContent"]), ("[1]", &json!({"result": [1]})));
+}
+
+#[tokio::test]
+async fn a_notification_goes_only_to_a_revision_that_has_it() {
+    let server = server_of(ServerTool::new("tell", |_: NoArguments, ctx: Context| async move {
+        ctx.notify(notification::ElicitationComplete, &ElicitationCompleteParams::new("1")).await;
+        Ok(())
+    }));
+    for &revision in Revision::ALL {
+        let mut peer = Peer::new(&server, revision).await;
+        peer.start("tools/call", json!({"name": "tell"})).await;
+        assert_eq!(peer.next().await.get("method").is_some(), revision == LEGACY, "{revision}");
+    }
+}
+
+#[tokio::test]
+async fn context_is_asked_only_of_a_client_that_declares_it() {
+    let server = server_of(ServerTool::new("ask", |_: NoArguments, ctx: Context| async move {
+        let ask =
+            CreateMessageParams::new([SamplingMessage::user("?")], 1).with_include_context(IncludeContext::ThisServer);
+        Err::<(), _>(ctx.input_required([("key", ask.into())], None))
+    }));
+    for (sampling, asked) in [(json!({}), json!(null)), (json!({"context": {}}), json!("thisServer"))] {
+        let mut peer = Peer::with(&server, MODERN, json!({ "sampling": sampling }), Caller::default()).await;
+        let params = &peer.call("ask", json!({})).await["result"]["inputRequests"]["key"]["params"];
+        assert_eq!((&params["maxTokens"], &params["includeContext"]), (&json!(1), &asked));
+    }
 }

@@ -6,7 +6,14 @@ mod catalog;
 mod changes;
 mod cleanup;
 mod eras;
+#[path = "../support/generated.rs"]
+mod generated;
 mod input;
+mod limits;
+#[cfg(feature = "validation")]
+mod lowering;
 mod peer;
+mod resources;
 mod sealed_state;
 mod shutdown;
+mod wrong_types;

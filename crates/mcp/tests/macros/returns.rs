@@ -99,3 +99,9 @@ async fn a_plain_function_runs_off_the_runtime() {
     let elsewhere = run(thread_tool(), json!({})).await;
     assert!(elsewhere.starts_with("ThreadId") && elsewhere != thread());
 }
+
+#[tokio::test]
+async fn a_protocol_error_survives_a_box() {
+    let tool = tool!(Result<u8, Box<dyn std::error::Error>>, Err(mcp::jsonrpc::RpcError::invalid_params("No.").into()));
+    assert_eq!(request(&serve(tool), "tools/call", json!({"name": "sample"})).await["message"], "No.");
+}

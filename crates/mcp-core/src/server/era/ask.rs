@@ -1,16 +1,26 @@
 //! Whether a client can be asked something, and in what form.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use super::checkboxes;
+use super::tool::{lower_input_schema, lower_output, lower_output_schema};
 use crate::Revision;
 use crate::json::JsonObject;
 use crate::server::Context;
-use crate::types::{CreateMessageParams, ElicitParams, InputRequest, SamplingContent};
+use crate::types::{CreateMessageParams, ElicitParams, IncludeContext, InputRequest, SamplingContent};
 
 /// The ask as this client's revision spells it, or else the capabilities that the client would need.
 pub(in crate::server) fn lower_ask(ctx: &Context, key: &str, mut ask: InputRequest) -> Result<InputRequest, Value> {
     let (client, revision) = (ctx.client_capabilities(), ctx.revision());
+    if let InputRequest::CreateMessage(sampling) = &mut ask
+        && revision >= Revision::V2025_11_25
+        && client.sampling.as_ref().is_none_or(|sampling| sampling.context.is_none())
+    {
+        // A client was always free to ignore it, so the ask can do without.
+        sampling.include_context.take_if(|context| *context != IncludeContext::None);
+    }
     let (supported, required) = match &mut ask {
         InputRequest::Elicit(ElicitParams::Form(form)) => {
             let fits = revision > Revision::V2025_06_18 || lower_form(&mut form.requested_schema);
@@ -21,7 +31,8 @@ pub(in crate::server) fn lower_ask(ctx: &Context, key: &str, mut ask: InputReque
             (revision >= Revision::V2025_11_25 && client.supports_url(), json!({"elicitation": {"url": {}}}))
         }
         InputRequest::CreateMessage(sampling) if uses_tools(sampling) => {
-            (revision >= Revision::V2025_11_25 && client.supports_sampling_tools(), json!({"sampling": {"tools": {}}}))
+            let fits = revision >= Revision::V2025_11_25 && lower_sampling_tools(sampling, revision).is_ok();
+            (fits && client.supports_sampling_tools(), json!({"sampling": {"tools": {}}}))
         }
         InputRequest::CreateMessage(sampling) => {
             (lower_sampling(sampling, revision) && client.supports_sampling(), json!({"sampling": {}}))
@@ -39,7 +50,7 @@ fn lower_form(schema: &mut JsonObject) -> bool {
     for field in fields.values_mut().filter_map(Value::as_object_mut) {
         if let Some(Value::Array(choices)) = field.shift_remove("oneOf") {
             field.insert("enum".into(), choices.iter().map(|choice| choice["const"].clone()).collect());
-            field.insert("enumNames".into(), choices.iter().map(|choice| choice["title"].clone()).collect());
+            field.insert("enumNames".into(), choices.iter().map(|choice| checkboxes::title(choice).clone()).collect());
         }
     }
     fields.values().all(|field| field["type"] != "array" || checkboxes::options(field).next().is_some())
@@ -50,6 +61,26 @@ fn uses_tools(sampling: &CreateMessageParams) -> bool {
     sampling.tools.is_some()
         || sampling.tool_choice.is_some()
         || sampling.messages.iter().flat_map(|message| &message.content).any(is_tool_block)
+}
+
+fn lower_sampling_tools(sampling: &mut CreateMessageParams, revision: Revision) -> serde_json::Result<()> {
+    let (tools, mut names) = (sampling.tools.as_deref_mut().unwrap_or_default(), HashMap::new());
+    for block in sampling.messages.iter_mut().flat_map(|message| &mut message.content) {
+        match block {
+            SamplingContent::ToolUse(call) => drop(names.insert(&call.id, &call.name)),
+            SamplingContent::ToolResult(result) => {
+                let tool = tools.iter().find(|tool| names.get(&result.tool_use_id) == Some(&&tool.name));
+                let schema = tool.and_then(|tool| tool.output_schema.as_ref());
+                lower_output(revision, schema, &mut result.content, &mut result.structured_content)?;
+            }
+            _ => {}
+        }
+    }
+    for tool in tools {
+        lower_input_schema(&mut tool.input_schema);
+        tool.output_schema.iter_mut().for_each(|output| lower_output_schema(output, revision));
+    }
+    Ok(())
 }
 
 /// Before 2025-11-25 a message holds one block, and before 2025-03-26 that cannot be audio.

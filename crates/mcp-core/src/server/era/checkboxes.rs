@@ -81,5 +81,10 @@ impl Group {
 /// The value and the title of each option of a multiple choice.
 pub(super) fn options(field: &Value) -> impl Iterator<Item = (&Value, &Value)> {
     let listed = |keyword: &str| field["items"][keyword].as_array().into_iter().flatten();
-    listed("enum").map(|value| (value, value)).chain(listed("anyOf").map(|one| (&one["const"], &one["title"])))
+    listed("enum").map(|value| (value, value)).chain(listed("anyOf").map(|one| (&one["const"], title(one))))
+}
+
+/// What the user sees of a choice.
+pub(super) fn title(choice: &Value) -> &Value {
+    choice.get("title").unwrap_or(&choice["const"])
 }

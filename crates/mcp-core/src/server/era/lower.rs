@@ -1,17 +1,15 @@
 //! Shapes a reply for the client's revision, and encodes it straight into the outgoing buffer.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::content::lower_content;
-use crate::json::{self, JsonObject, RawJson};
+use super::tool::{lower_tool, lower_tool_result};
+use crate::json::{self, JsonObject};
 use crate::jsonrpc::{ErrorCode, Frame, RpcError};
-use crate::server::{CacheHint, Context, Definition, Outgoing, Primitive, Reply, methods};
-use crate::types::method::{Discover, ListTools};
-use crate::types::{
-    CacheScope, CallToolResult, ContentBlock, Implementation, Method, ReadResourceResult, ResourceContents, meta,
-};
-use crate::{Revision, schema};
+use crate::server::{CacheHint, Context, Outgoing, Reply, methods};
+use crate::types::method::{CallTool, Discover, GetPrompt, ListTools, ReadResource};
+use crate::types::{CacheScope, ContentBlock, Implementation, Method, ReadResourceResult, ResourceContents, meta};
 
 /// How a server signs its modern results.
 pub(in crate::server) struct Identity {
@@ -69,14 +67,31 @@ fn encode(ctx: &Context, reply: Reply) -> serde_json::Result<Frame> {
             write_typed!(result, "complete", result.contents.iter().map(size_of_contents).sum())
         }
         Reply::InputRequired(mut result) => write_typed!(result, "input_required", 1024),
+        // Middleware may write these by hand, and they need all that a typed one gets.
+        Reply::Other(result) if let Some(typed) = typed(ctx, &result) => encode(ctx, typed),
         Reply::Other(result) => encode_other(ctx, result),
         Reply::Raw(result) if result.is_object() => write(ctx, &result, Some("complete"), false, result.as_str().len()),
         Reply::Raw(_) => Err(serde::ser::Error::custom("a result must be a JSON object")),
     }
 }
 
+fn typed(ctx: &Context, result: &JsonObject) -> Option<Reply> {
+    match ctx.method() {
+        _ if result.get("resultType").is_some_and(|kind| kind != "complete") => None,
+        // A legacy task is also an answer to this method, and has neither member.
+        CallTool::NAME if result.contains_key("content") || result.contains_key("structuredContent") => {
+            Deserialize::deserialize(result).ok().map(Reply::Tool)
+        }
+        GetPrompt::NAME => Deserialize::deserialize(result).ok().map(Reply::Prompt),
+        ReadResource::NAME => Deserialize::deserialize(result).ok().map(Reply::Resource),
+        _ => None,
+    }
+}
+
 fn encode_other(ctx: &Context, mut result: JsonObject) -> serde_json::Result<Frame> {
     let is_discovery = ctx.method() == Discover::NAME;
+    // An `Option` that was not skipped leaves these as null, which the protocol does not allow.
+    result.retain(|key, value| !(value.is_null() && matches!(key.as_str(), "_meta" | "resultType")));
     if ctx.method() == ListTools::NAME
         && let Some(Value::Array(tools)) = result.get_mut("tools")
     {
@@ -170,60 +185,6 @@ fn hint_resource(ctx: &Context, result: &mut ReadResourceResult) {
     if ctx.params().carries_input() {
         result.ttl_ms = Some(0);
     }
-}
-
-/// Shapes a tool's definition. Lowering it twice changes nothing more.
-pub(in crate::server) fn lower_tool(tool: &mut JsonObject, revision: Revision) {
-    if revision != Revision::V2025_11_25 {
-        tool.shift_remove("execution");
-    }
-    if revision < Revision::V2025_06_18 {
-        tool.shift_remove("outputSchema");
-    }
-    if let Some(Value::Object(output)) = tool.get_mut("outputSchema")
-        && !revision.is_modern()
-        && !describes_object(output)
-    {
-        *output = schema::wrap_output_schema(std::mem::take(output));
-    }
-}
-
-fn describes_object(schema: &JsonObject) -> bool {
-    schema.get("type").is_some_and(|kind| kind == "object")
-}
-
-impl Context {
-    /// Shapes what `tool` returned in an earlier request for this request's client, to match the tool's listed schema.
-    pub fn lower_result_of(&self, tool: &Primitive, result: &mut CallToolResult) -> Result<(), RpcError> {
-        lower_tool_result(self.revision(), Some(tool), result).map_err(RpcError::internal)
-    }
-}
-
-/// Lowering a result again, for no tool, changes nothing more.
-fn lower_tool_result(
-    revision: Revision,
-    tool: Option<&Primitive>,
-    result: &mut CallToolResult,
-) -> serde_json::Result<()> {
-    if revision.is_modern() {
-        return Ok(());
-    }
-    result.content.iter_mut().for_each(|block| lower_content(block, revision));
-    let Some(data) = result.structured_content.take() else { return Ok(()) };
-    if result.content.is_empty() {
-        result.content.push(ContentBlock::text(data.as_str()));
-    }
-    // An object is wrapped too if its schema was, as that of an `Option` is.
-    let schema_is_wrapped = tool.is_some_and(|primitive| match primitive.definition() {
-        Definition::Tool(tool) => tool.output_schema.as_ref().is_some_and(|schema| !describes_object(schema)),
-        _ => false,
-    });
-    result.structured_content = match revision >= Revision::V2025_06_18 {
-        true if data.is_object() && !schema_is_wrapped => Some(data),
-        true => Some(RawJson::new(&std::collections::BTreeMap::from([("result", data)]))?),
-        false => None,
-    };
-    Ok(())
 }
 
 fn size_of_block(block: &ContentBlock) -> usize {

@@ -6,8 +6,10 @@ mod checkboxes;
 mod content;
 mod lift;
 mod lower;
+mod tool;
 
 pub(super) use ask::lower_ask;
 pub(super) use checkboxes::Checkboxes;
 pub(super) use lift::{Lifted, lift};
-pub(super) use lower::{Identity, end_list, lower, lower_tool};
+pub(super) use lower::{Identity, end_list, lower};
+pub(super) use tool::lower_tool;

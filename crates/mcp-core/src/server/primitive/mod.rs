@@ -24,7 +24,7 @@ pub use tool::ServerTool;
 
 use super::tool_error::Failure;
 use super::{CacheHint, Context, Extensions, Principal, Reply, ToolError};
-use crate::json::JsonObject;
+use crate::json::{DecodeError, JsonObject};
 use crate::schema::{Checker, HeaderParam};
 use crate::types::{Prompt, Resource, ResourceTemplate, Tool};
 use crate::{BoxFuture, Revision, UriTemplate};
@@ -32,6 +32,7 @@ use crate::{BoxFuture, Revision, UriTemplate};
 /// The three kinds of primitive. A resource template counts as a resource.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum Kind {
     /// Called by the model.
     Tool,
@@ -54,6 +55,7 @@ impl fmt::Display for Kind {
 /// What clients are told about a primitive.
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
 #[serde(untagged)]
+#[non_exhaustive]
 pub enum Definition {
     /// A tool.
     Tool(Tool),
@@ -95,7 +97,11 @@ pub struct Primitive {
     pub(super) cache: CacheHint,
     /// The definition as each revision lists it.
     pub(super) listings: [OnceLock<Arc<str>>; Revision::ALL.len()],
-    checker: Option<Arc<Checker>>,
+    checker: Option<Checker>,
+    /// For an output schema that does not come from the type that the tool returns.
+    output_checker: Option<Checker>,
+    /// The variables of its template that must stay below whatever folder they are joined to.
+    confined_variables: Vec<String>,
     header_params: Vec<HeaderParam>,
     scopes: Vec<String>,
     pub(super) policies: Vec<Policy>,
@@ -161,7 +167,7 @@ impl Primitive {
     }
 
     pub(super) fn arguments_schema(&self) -> Option<&JsonObject> {
-        self.checker.as_deref().map(Checker::schema)
+        self.checker.as_ref().map(Checker::schema)
     }
 
     /// Why it cannot be registered on a server with these attached values.
@@ -209,7 +215,14 @@ impl Handler {
 }
 
 fn decode_arguments<A: DeserializeOwned>(ctx: &Context) -> Result<A, ToolError> {
-    let checker = ctx.primitive().and_then(|primitive| primitive.checker.as_ref());
-    let checker = checker.expect("only a primitive that has a checker is registered");
-    checker.decode(ctx.arguments()).map_err(|error| ToolError(Failure::Arguments(error)))
+    checker_for(ctx)
+        .and_then(|checker| checker.decode(ctx.arguments()))
+        .map_err(|error| ToolError(Failure::Arguments(error)))
+}
+
+/// The checker of the primitive that is called, once all that it does not check has passed.
+fn checker_for(ctx: &Context) -> Result<&Checker, DecodeError> {
+    let primitive = ctx.primitive().expect("a primitive's handler runs only for requests that name it");
+    resource::confine(&primitive.confined_variables, ctx.arguments())?;
+    Ok(primitive.checker.as_ref().expect("only a primitive that has a checker is registered"))
 }

@@ -3,6 +3,10 @@
 //! The marker parameter `M` lets a blanket implementation for data stand beside those for protocol types. It is
 //! always inferred.
 
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -14,7 +18,8 @@ use crate::schema;
 use crate::server::ToolError;
 use crate::server::reply::cast;
 use crate::types::{
-    CallToolResult, ContentBlock, GetPromptResult, PromptMessage, ReadResourceResult, ResourceContents,
+    BlobResourceContents, CallToolResult, ContentBlock, GetPromptResult, PromptMessage, ReadResourceResult,
+    ResourceContents, TextResourceContents,
 };
 
 /// Sends any `Serialize` value as JSON, with no schema.
@@ -149,7 +154,7 @@ prompt_outputs! {
 /// | Type | Contents |
 /// |---|---|
 /// | a string | text, `text/plain` by default |
-/// | `Vec<u8>`, `&'static [u8]`, `Bytes` | a blob, `application/octet-stream` by default |
+/// | `Vec<u8>`, or `[u8]` behind `&'static`, `Box`, `Arc` or `Cow` | a blob, `application/octet-stream` by default |
 /// | `None` | the resource does not exist |
 /// | any other `Serialize` type | text, `application/json` by default |
 /// | [`ResourceContents`], a `Vec` of them, [`ReadResourceResult`] | as it is |
@@ -171,35 +176,40 @@ impl<T: Serialize + JsonSchema + Send + 'static> ResourceOutput<Data> for T {
 
 impl<T: Serialize + Send + 'static> ResourceOutput for Json<T> {
     fn into_result(self, uri: &str, mime_type: Option<&str>) -> Result<ReadResourceResult, ToolError> {
-        let text = |text| (ResourceContents::text(uri, text), "text/plain");
-        let blob = |bytes: &[u8]| (ResourceContents::blob(uri, bytes), "application/octet-stream");
-        let known = optional::<String, _>(self.0)
-            .map(|found| found.map(text))
-            .or_else(|other| optional::<Vec<u8>, _>(other).map(|found| found.as_deref().map(blob)))
-            .or_else(|other| optional::<Bytes, _>(other).map(|found| found.as_deref().map(blob)))
-            .or_else(|other| optional::<&[u8], _>(other).map(|found| found.map(blob)));
-        let found = match known {
-            Ok(found) => found,
-            Err(data) => match serde_json::to_string(&data)? {
-                json if json == "null" => None,
-                json if json.starts_with('"') => Some(text(serde_json::from_str(&json)?)),
-                json => Some((ResourceContents::text(uri, json), "application/json")),
+        let text = |text: String| (ResourceContents::text(uri, text), "text/plain");
+        let found = match cast::<String, _>(self.0).map(Some).or_else(cast) {
+            Ok(string) => string.map(text),
+            Err(data) => match (bytes_of(&data), view::<&str>(&data)) {
+                (Some(bytes), _) => Some((ResourceContents::blob(uri, bytes), "application/octet-stream")),
+                (_, Some(&string)) => Some(text(string.into())),
+                _ => match serde_json::to_string(&data)? {
+                    json if json == "null" => None,
+                    json if json.starts_with('"') => Some(text(serde_json::from_str(&json)?)),
+                    json => Some((ResourceContents::text(uri, json), "application/json")),
+                },
             },
         };
         let (mut contents, default_type) = found.ok_or_else(|| RpcError::resource_not_found(uri))?;
-        let mime_type = Some(mime_type.unwrap_or(default_type).to_owned());
-        match &mut contents {
-            ResourceContents::Text(text) => text.mime_type = mime_type,
-            ResourceContents::Blob(blob) => blob.mime_type = mime_type,
-            _ => {}
+        if let ResourceContents::Text(TextResourceContents { mime_type: field, .. })
+        | ResourceContents::Blob(BlobResourceContents { mime_type: field, .. }) = &mut contents
+        {
+            *field = Some(mime_type.unwrap_or(default_type).to_owned());
         }
         Ok(ReadResourceResult::new(vec![contents]))
     }
 }
 
-/// Gives `value` back if it is a `T` or an `Option<T>`.
-fn optional<T: 'static, V: 'static>(value: V) -> Result<Option<T>, V> {
-    cast(value).map(Some).or_else(cast)
+/// serde would write each of these as an array of numbers.
+fn bytes_of(value: &dyn Any) -> Option<&[u8]> {
+    macro_rules! first_of {
+        ($($kind:ty),*) => { None $(.or_else(|| view::<$kind>(value).map(|bytes| &bytes[..])))* };
+    }
+    first_of!(Vec<u8>, &[u8], Box<[u8]>, Arc<[u8]>, Arc<Vec<u8>>, Cow<[u8]>, Bytes)
+}
+
+/// The `T` that `value` is, or that it holds as an `Option`.
+fn view<T: 'static>(value: &dyn Any) -> Option<&T> {
+    value.downcast_ref().or_else(|| value.downcast_ref::<Option<T>>()?.as_ref())
 }
 
 impl ResourceOutput for ReadResourceResult {

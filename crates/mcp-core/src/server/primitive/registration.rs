@@ -13,7 +13,7 @@ use crate::json::JsonObject;
 use crate::schema::{Checker, SchemaError};
 use crate::server::blocking::unblock;
 use crate::server::{Context, FromContext, Principal, Reply, ToolError};
-use crate::types::Icon;
+use crate::types::{Icon, meta};
 
 /// A primitive that is being described: a [`ServerTool`](super::ServerTool), a
 /// [`ServerPrompt`](super::ServerPrompt) or a [`ServerResource`](super::ServerResource).
@@ -44,8 +44,12 @@ impl<K> Registration<K> {
 
     /// Adds an entry to the `_meta` that clients see.
     pub fn meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
-        let meta = on_any_definition!(&mut self.0.definition, inner => &mut inner.meta);
-        meta.get_or_insert_default().insert(key.into(), value.into());
+        let key = key.into();
+        if !meta::is_key(&key) {
+            return self.problem(format!("{key:?} is not a `_meta` key; write one like `com.example/my-key`"));
+        }
+        let entries = on_any_definition!(&mut self.0.definition, inner => &mut inner.meta);
+        entries.get_or_insert_default().insert(key, value.into());
         self
     }
 
@@ -153,7 +157,9 @@ fn erased(
         cache: Default::default(),
         listings: Default::default(),
         problems: checker.as_ref().err().map(ToString::to_string).into_iter().collect(),
-        checker: checker.ok().map(Arc::new),
+        checker: checker.ok(),
+        output_checker: None,
+        confined_variables: Vec::new(),
         header_params: Vec::new(),
         scopes: Vec::new(),
         policies: Vec::new(),

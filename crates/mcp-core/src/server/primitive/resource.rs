@@ -1,14 +1,17 @@
 //! Registering a resource or a template.
 
+use std::path::{Component, Path};
 use std::sync::Arc;
 
+use iri_string::types::IriStr;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::registration::unblocked;
 use super::{Definition, Registration, ResourceOutput};
 use crate::UriTemplate;
-use crate::json::JsonObject;
+use crate::json::{self, DecodeError, JsonObject};
 use crate::schema::Checker;
 use crate::server::{CacheHint, Context, Reply, ToolError};
 use crate::types::{Annotations, Resource, ResourceTemplate};
@@ -19,7 +22,8 @@ pub type ServerResource = Registration<Resource>;
 impl ServerResource {
     /// A resource at `uri`. If that is an RFC 6570 template, its variables are the fields of `A`.
     ///
-    /// Variables are percent-decoded and may hold anything, including `..` and `/`.
+    /// Variables are percent-decoded. One in the URI's path is refused if it is an absolute path or has a `..` segment,
+    /// so it can be joined to a folder. See [`Self::allow_any_path`].
     pub fn new<A, F, T, M>(
         uri: impl Into<String>,
         name: impl Into<String>,
@@ -90,6 +94,13 @@ impl ServerResource {
         self
     }
 
+    /// Lets variables be absolute paths and have `..` segments, for a handler that opens no file or checks them itself.
+    pub fn allow_any_path(mut self, allow: bool) -> Self {
+        let variables = self.0.template.iter().filter(|_| !allow).flat_map(|template| template.path_variables());
+        self.0.confined_variables = variables.map(str::to_owned).collect();
+        self
+    }
+
     /// Suggests values for `variable`, given what was typed and the variables already chosen.
     /// An enum is completed without this.
     pub fn complete<F>(
@@ -112,14 +123,35 @@ impl ServerResource {
                 Ok(template) => self.0.template = Some(Arc::new(template)),
                 Err(error) => return self.problem(error.to_string()),
             }
+        } else if let Err(error) = IriStr::new(self.0.key()) {
+            return self.problem(format!("this is not a URI ({error}); percent-encode spaces and the like"));
         }
         let is_variable = |name: &str| self.0.template.iter().any(|uri| uri.variables().any(|one| one == name));
         let unfilled = self.0.argument_names().find(|&(name, required)| required && !is_variable(name));
         match unfilled.map(|(name, _)| format!("the parameter `{name}` needs a variable {{{name}}} in the URI")) {
             Some(problem) => self.problem(problem),
-            None => self,
+            None => self.allow_any_path(false),
         }
     }
+}
+
+/// Refuses a value of one of `names` that would lead out of a folder that it is joined to.
+pub(super) fn confine(names: &[String], variables: &str) -> Result<(), DecodeError> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let leads_out =
+        |text: &str| Path::new(text).components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir));
+    let variables: Value = json::decode(variables)?;
+    let escaping = names.iter().find(|name| match &variables[name] {
+        // An empty first segment makes the joined path absolute.
+        Value::Array(items) => {
+            matches!(&items[..], [first, _, ..] if first == "") || items.iter().filter_map(Value::as_str).any(leads_out)
+        }
+        value => value.as_str().is_some_and(leads_out),
+    });
+    let problem = "must not be an absolute path or have a `..` segment (allow_any_path)";
+    escaping.map_or(Ok(()), |name| Err(DecodeError::new(name, problem)))
 }
 
 fn has_scheme(uri: &str) -> bool {

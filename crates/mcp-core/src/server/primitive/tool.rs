@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::registration::unblocked;
-use super::{Definition, Registration, ToolOutput};
-use crate::json::JsonObject;
+use super::{Definition, Primitive, Registration, ToolOutput};
+use crate::json::{DecodeError, JsonObject, RawJson};
 use crate::schema::{self, Checker, SchemaError};
 use crate::server::{Context, Reply, ToolError};
-use crate::types::{Tool, ToolAnnotations};
+use crate::types::{CallToolResult, Tool, ToolAnnotations};
 
 /// A tool and its handler.
 pub type ServerTool = Registration<Tool>;
@@ -38,20 +38,28 @@ impl ServerTool {
         Self::new(name, unblocked(handler))
     }
 
-    /// A tool that is defined at run time. It is listed as given, and arguments are checked against its schema.
-    pub fn from_schema<A, F, T, M>(tool: Tool, handler: impl Fn(A, Context) -> F + Send + Sync + 'static) -> Self
+    /// A tool that is defined at run time. Its arguments and its results are checked against its schemas.
+    pub fn from_schema<A, F, T, M>(mut tool: Tool, handler: impl Fn(A, Context) -> F + Send + Sync + 'static) -> Self
     where
         A: DeserializeOwned,
         F: Future<Output = Result<T, ToolError>> + Send + 'static,
         T: ToolOutput<M>,
     {
         let is_object = tool.input_schema.get("type").is_some_and(|kind| kind == "object");
-        let bad_output = tool.output_schema.clone().and_then(|schema| Checker::for_schema(schema).err());
-        let checker = Checker::for_schema(tool.input_schema.clone());
+        let (checker, output) = (Checker::for_schema(tool.input_schema.clone()), tool.output_schema.take());
         let mut this = Self::checked_by(tool, checker, handler);
         this.0.problems.extend((!is_object).then(|| r#"the input schema must have "type": "object""#.to_owned()));
-        this.0.problems.extend(bad_output.map(|error| format!("output schema: {error}")));
-        this
+        output.into_iter().fold(this, Self::output_schema)
+    }
+
+    /// Declares the schema of the structured content, for a tool that builds its own [`CallToolResult`].
+    /// A result that does not fit is logged, and the call fails. [`schema::output_schema`] gives a type's.
+    pub fn output_schema(mut self, schema: JsonObject) -> Self {
+        match Checker::for_schema(schema.clone()) {
+            Ok(checker) => self.0.output_checker = Some(checker),
+            Err(error) => self.0.problems.push(format!("output schema: {error}")),
+        }
+        self.define(|tool| tool.output_schema = Some(schema))
     }
 
     /// Hints that the tool changes nothing.
@@ -74,7 +82,7 @@ impl ServerTool {
         self.annotate(|annotations| annotations.open_world_hint = Some(hint))
     }
 
-    /// Changes anything else that clients are told. The check of the arguments stays as it was.
+    /// Changes anything else that clients are told. The checks of arguments and results stay as they were.
     pub fn define(mut self, change: impl FnOnce(&mut Tool)) -> Self {
         if let Definition::Tool(tool) = &mut self.0.definition {
             change(tool);
@@ -96,7 +104,7 @@ impl ServerTool {
         F: Future<Output = Result<T, ToolError>> + Send + 'static,
         T: ToolOutput<M>,
     {
-        let into_reply = |output: T, ctx: &Context| Ok(Reply::Tool(output.into_result(has_output_schema(ctx))?));
+        let into_reply = |output: T, ctx: &Context| checked_reply(output.into_result(has_output_schema(ctx))?, ctx);
         Self::of(Definition::Tool(tool), checker, handler, into_reply).with_input_schema()
     }
 
@@ -110,8 +118,21 @@ impl ServerTool {
     }
 }
 
+fn checked_reply(result: CallToolResult, ctx: &Context) -> Result<Reply, ToolError> {
+    if let Some(Primitive { output_checker: Some(checker), .. }) = ctx.primitive()
+        && result.is_error != Some(true)
+    {
+        let missing = || DecodeError::new("", "there is no structured content");
+        let data = result.structured_content.as_ref().ok_or_else(missing).and_then(RawJson::parse);
+        let name = ctx.params().name().unwrap_or_default();
+        data.and_then(|data| checker.check(&data))
+            .map_err(|problem| format!("the result of the tool `{name}` does not fit its output schema: {problem}"))?;
+    }
+    Ok(Reply::Tool(result))
+}
+
 fn has_output_schema(ctx: &Context) -> bool {
-    matches!(ctx.primitive().map(|primitive| primitive.definition()), Some(Definition::Tool(tool)) if tool.output_schema.is_some())
+    matches!(ctx.primitive().map(Primitive::definition), Some(Definition::Tool(tool)) if tool.output_schema.is_some())
 }
 
 pub(super) fn name_problem(name: &str) -> Option<String> {

@@ -1,0 +1,90 @@
+//! A tool's definition and its result, which must agree in every revision.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::content::lower_content;
+use crate::json::{JsonObject, RawJson};
+use crate::jsonrpc::RpcError;
+use crate::server::{Context, Definition, Primitive};
+use crate::types::{CallToolResult, ContentBlock};
+use crate::{Revision, schema};
+
+/// Shapes a tool's definition. Lowering it twice changes nothing more.
+pub(in crate::server) fn lower_tool(tool: &mut JsonObject, revision: Revision) {
+    if revision != Revision::V2025_11_25 {
+        tool.shift_remove("execution");
+    }
+    if revision < Revision::V2025_06_18 {
+        tool.shift_remove("outputSchema");
+    }
+    if let Some(Value::Object(input)) = tool.get_mut("inputSchema") {
+        lower_input_schema(input);
+    }
+    if let Some(Value::Object(output)) = tool.get_mut("outputSchema") {
+        lower_output_schema(output, revision);
+    }
+}
+
+pub(super) fn lower_input_schema(input: &mut JsonObject) {
+    input.entry("type").or_insert_with(|| "object".into());
+    input.entry("properties").or_insert_with(|| json!({}));
+    schema::spell_out(input);
+}
+
+pub(super) fn lower_output_schema(output: &mut JsonObject, revision: Revision) {
+    schema::spell_out(output);
+    if !revision.is_modern() && !describes_object(output) {
+        *output = schema::wrap_output_schema(std::mem::take(output));
+    }
+}
+
+fn describes_object(schema: &JsonObject) -> bool {
+    schema.get("type").is_some_and(|kind| kind == "object")
+}
+
+impl Context {
+    /// Shapes what `tool` returned in an earlier request for this request's client, to match the tool's listed schema.
+    #[doc(hidden)]
+    pub fn lower_result_of(&self, tool: &Primitive, result: &mut CallToolResult) -> Result<(), RpcError> {
+        lower_tool_result(self.revision(), Some(tool), result).map_err(RpcError::internal)
+    }
+}
+
+/// Lowering a result again, for no tool, changes nothing more.
+pub(super) fn lower_tool_result(
+    revision: Revision,
+    tool: Option<&Primitive>,
+    result: &mut CallToolResult,
+) -> serde_json::Result<()> {
+    let schema = match tool.map(Primitive::definition) {
+        Some(Definition::Tool(tool)) => tool.output_schema.as_ref(),
+        _ => None,
+    };
+    lower_output(revision, schema, &mut result.content, &mut result.structured_content)
+}
+
+/// Shapes the two forms of what a tool returned. `schema` is its output schema, before that was lowered.
+pub(super) fn lower_output(
+    revision: Revision,
+    schema: Option<&JsonObject>,
+    content: &mut Vec<ContentBlock>,
+    structured: &mut Option<RawJson>,
+) -> serde_json::Result<()> {
+    if content.is_empty() {
+        content.extend(structured.as_ref().map(|data| ContentBlock::text(data.as_str())));
+    }
+    if revision.is_modern() {
+        return Ok(());
+    }
+    content.iter_mut().for_each(|block| lower_content(block, revision));
+    *structured = match structured.take().filter(|_| revision >= Revision::V2025_06_18) {
+        // An object is wrapped too if its schema was, as that of an `Option` is.
+        Some(data) if !data.is_object() || !schema.is_none_or(describes_object) => {
+            Some(RawJson::new(&BTreeMap::from([("result", data)]))?)
+        }
+        kept => kept,
+    };
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! The default limits that one connection cannot reach, or that need a clock. `tests/tests/stdio` has the others.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use mcp_core::jsonrpc::{Message, Request};
+use mcp_core::server::{Caller, Kind, NoArguments, Outgoing, Primitives, ServerTool};
+use mcp_core::types::meta;
+use serde_json::json;
+
+use crate::peer::*;
+
+#[tokio::test]
+async fn a_page_holds_a_thousand() {
+    let server = server_of(Primitives::from_iter(
+        (0..1000).map(|n| Primitives::from(tools::hang()).with_prefix(&n.to_string())),
+    ));
+    let mut peer = Peer::new(&server, MODERN).await;
+    for has_more in [false, true] {
+        let page = &peer.request("tools/list", json!({})).await["result"];
+        assert_eq!((page["tools"].as_array().unwrap().len(), page.get("nextCursor").is_some()), (1000, has_more));
+        server.add(Primitives::from(tools::echo()).with_prefix(&has_more.to_string())).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn fifty_thousand_streams_can_listen() {
+    let server = builder().offer(Kind::Tool).build().unwrap();
+    let meta = json!({meta::PROTOCOL_VERSION: MODERN, meta::CLIENT_CAPABILITIES: {}});
+    let request = Request::new(1, "subscriptions/listen", &json!({"notifications": {}, "_meta": meta})).unwrap();
+    let mut open = Vec::new();
+    let refusal = loop {
+        let mut stream = server.dispatch(Message::Request(request.clone()), Caller::default());
+        match stream.next().await.unwrap() {
+            Outgoing::Response { error, .. } => break error.unwrap(),
+            _ => open.push(stream),
+        }
+        assert!(open.len() <= 50_000);
+    };
+    assert!(open.len() == 50_000 && refusal.message.contains("max_listen_streams"), "{refusal}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn shutdown_waits_thirty_seconds() {
+    for (millis, finishes) in [(29_990, true), (30_010, false)] {
+        let server = server_of(ServerTool::new("sleep", move |_: NoArguments, _| async move {
+            tokio::time::sleep(Duration::from_millis(millis)).await;
+            Ok(())
+        }));
+        let mut peer = Peer::new(&server, MODERN).await;
+        peer.start("tools/call", json!({"name": "sleep"})).await;
+        peer.request("tools/list", json!({})).await;
+        assert_eq!((server.shutdown().await, peer.next_or_end().await.is_some()), (finishes, finishes));
+    }
+}
+
+#[tokio::test]
+async fn a_completion_request_is_at_most_two_mebibytes() {
+    let mut peer = Peer::new(&builder().offer(Kind::Prompt).build().unwrap(), LEGACY).await;
+    let params =
+        |typed: &str| json!({"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": "a", "value": typed}});
+    let room = (2 << 20) - params("").to_string().len();
+    for (length, naming) in [(room, "Unknown prompt"), (room + 1, "limit")] {
+        assert_error(&peer.request("completion/complete", params(&"x".repeat(length))).await, -32602, naming);
+    }
+}
