@@ -1,6 +1,4 @@
-//! A real process's standard streams, as pipes, sockets and files.
-
-#![cfg(unix)]
+//! Standard streams that are pipes, sockets and files.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -8,27 +6,22 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
-use serde_json::{Value, json};
+use serde_json::json;
+
+use crate::SERVER;
 
 fn server() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_noisy-server"));
+    let mut command = Command::new(SERVER);
     command.stderr(Stdio::piped());
     command
 }
 
 fn call(name: &str) -> String {
-    let meta = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    });
-    format!(
-        "{}\n",
-        json!({"jsonrpc": "2.0", "id": name, "method": "tools/call", "params": {"name": name, "_meta": meta}})
-    )
+    crate::call(name, name, json!({}))
 }
 
-fn text(line: &str) -> Value {
-    serde_json::from_str::<Value>(line).expect(line)["result"]["content"][0]["text"].clone()
+fn text(line: &str) -> String {
+    crate::text(&line.parse().expect(line)).to_owned()
 }
 
 fn converse(mut input: impl Write, output: impl Read) {
