@@ -26,7 +26,6 @@ pub struct ServerBuilder {
     settings: Settings,
     primitives: Primitives,
     offered: Vec<Kind>,
-    inner_middleware: Vec<Layer>,
     interceptors: Vec<Layer>,
     on_build: Vec<BuildHook>,
     on_start: Vec<BuildHook>,
@@ -90,7 +89,6 @@ impl ServerBuilder {
             settings,
             primitives: Primitives::default(),
             offered: Vec::new(),
-            inner_middleware: Vec::new(),
             interceptors: Vec::new(),
             on_build: Vec::new(),
             on_start: Vec::new(),
@@ -156,14 +154,8 @@ impl ServerBuilder {
         self
     }
 
-    /// Wraps every request inside all other middleware, once filters and scopes have let it through.
-    pub fn inner_middleware(mut self, middleware: impl Middleware) -> Self {
-        self.inner_middleware.push(Layer::new(middleware));
-        self
-    }
-
-    /// For an extension that answers some requests in place of their handlers. It goes inside all middleware,
-    /// whenever that is added, so it bypasses none.
+    /// Wraps every request that filters and scopes have let through, usually to answer some in place of their
+    /// handlers. It goes inside all [middleware](Self::middleware), whenever that is added, so it bypasses none.
     pub fn intercept(mut self, interceptor: impl Middleware) -> Self {
         self.interceptors.push(Layer::new(interceptor));
         self
@@ -301,16 +293,7 @@ impl ServerBuilder {
     /// As [`Self::build`], for a host: the [`on_start`](Self::on_start) hooks run when it calls the function.
     #[doc(hidden)]
     pub fn build_unstarted(self) -> Result<(Server, impl FnOnce() -> Result<()> + Send)> {
-        let Self {
-            mut settings,
-            primitives,
-            offered,
-            inner_middleware,
-            interceptors,
-            on_build,
-            on_start,
-            mut problems,
-        } = self;
+        let Self { mut settings, primitives, offered, interceptors, on_build, on_start, mut problems } = self;
         if settings.revisions.is_empty() {
             problems.push("the server needs at least one revision".into());
         }
@@ -323,7 +306,7 @@ impl ServerBuilder {
             return Err(Error::Setup(problems.join("\n")));
         }
         settings.first_inner_layer = settings.middleware.len();
-        settings.middleware.extend(inner_middleware.into_iter().chain(interceptors));
+        settings.middleware.extend(interceptors);
         let hub = Arc::new(Hub::default());
         settings.backplane.attach(Inbox::new(&hub));
         let has_policies = catalog.has_policies.clone();
