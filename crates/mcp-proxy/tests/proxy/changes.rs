@@ -5,6 +5,7 @@ use mcp_core::server::{Kind, NoArguments, ServerResource};
 use mcp_core::transport::in_memory;
 use mcp_core::types::SubscriptionFilter;
 use mcp_proxy::Proxy;
+use serde_json::json;
 
 use crate::rig::*;
 
@@ -34,6 +35,17 @@ async fn a_host_hears_what_it_subscribed_to() {
         tokio::time::sleep(Duration::from_secs(1)).await;
         assert_eq!(heard.try_recv().ok(), None);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_legacy_host_subscribes_up_to_the_limit() {
+    let note = ServerResource::new("notes://a", "a", |_: NoArguments, _| async { Ok("text") });
+    let rig = Rig::limited((LEGACY, MODERN), host(), upstream().add(note), |limits| limits.max_subscriptions = 2).await;
+    let subscribe = |uri| rig.host.request_raw("resources/subscribe", json!({"uri": uri}));
+    for uri in ["notes://a", "notes://b", "notes://a"] {
+        subscribe(uri).await.unwrap();
+    }
+    assert!(subscribe("notes://c").await.unwrap_err().to_string().contains("max_subscriptions"));
 }
 
 #[tokio::test(start_paused = true)]

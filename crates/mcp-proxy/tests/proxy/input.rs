@@ -85,6 +85,19 @@ async fn a_round_that_is_sent_twice_does_not_run_the_call_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn calls_that_wait_for_input_are_bounded_until_they_expire() {
+    let server = upstream().add(interview());
+    let rig = Rig::limited((MODERN, MODERN), parrot(), server, |limits| limits.max_running_requests = 2).await;
+    let begin = || rig.host.call("interview", json!({"word": "a"})).once();
+    for _ in 0..2 {
+        assert!(matches!(begin().await, Ok(Round::InputRequired(_))));
+    }
+    assert_eq!(begin().await.unwrap_err().code(), Some(ErrorCode::BUSY));
+    tokio::time::sleep(Duration::from_secs(15 * 60 + 1)).await;
+    assert!(matches!(begin().await, Ok(Round::InputRequired(_))));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_that_the_host_abandons_is_cancelled_in_the_end() {
     let ended = Arc::new(Notify::new());
     let signal = ended.clone();

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mcp_core::Revision;
 use mcp_core::client::{Client, ClientBuilder};
-use mcp_core::server::{Context, Next, NoArguments, Server, ServerBuilder, ServerTool, ToolError, ToolOutput};
+use mcp_core::server::{Context, Limits, Next, NoArguments, Server, ServerBuilder, ServerTool, ToolError, ToolOutput};
 use mcp_core::transport::in_memory;
 use mcp_proxy::Proxy;
 
@@ -40,6 +40,16 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) async fn new(eras: Eras, host: ClientBuilder, upstream: ServerBuilder) -> Self {
+        Self::limited(eras, host, upstream, |_| ()).await
+    }
+
+    /// `limits` changes those of the proxy.
+    pub(crate) async fn limited(
+        eras: Eras,
+        host: ClientBuilder,
+        upstream: ServerBuilder,
+        limits: fn(&mut Limits),
+    ) -> Self {
         eprintln!("host and upstream: {eras:?}");
         let calls = Arc::<AtomicUsize>::default();
         let counter = calls.clone();
@@ -51,7 +61,7 @@ impl Rig {
         let upstream = upstream.revisions([eras.1]).middleware(count).build().unwrap();
         let ((host_end, front), (back, server_end), server) = (in_memory(), in_memory(), upstream.clone());
         tokio::spawn(async move { server.serve(server_end).await });
-        tokio::spawn(Proxy::new(back).unwrap().serve(front));
+        tokio::spawn(Proxy::new(back).unwrap().server(move |server| server.limits(limits)).serve(front));
         Self { host: host.revision(eras.0).connect(host_end).await.unwrap(), upstream, calls }
     }
 

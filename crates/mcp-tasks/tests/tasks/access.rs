@@ -2,7 +2,7 @@
 
 use mcp_core::Revision;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
-use mcp_core::server::{Caller, Context, Next, Principal};
+use mcp_core::server::{Caller, Context, Middleware, Next, Principal, Reply};
 use mcp_tasks::store::{MemoryStore, TaskStore};
 use mcp_tasks::{FollowTasks, TaskClient, TaskStatus, Tasks};
 use serde_json::json;
@@ -122,4 +122,31 @@ async fn middleware_that_was_added_later_can_still_refuse_a_task() {
     let server = builder(Tasks::new(MemoryStore::new()), confirm()).middleware(refuse).build().unwrap();
     let error = connect(&server, MODERN).await.start_task("confirm", ()).await.unwrap_err();
     assert_eq!(error.code(), Some(ErrorCode::INVALID_REQUEST));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_middleware_that_asks_sees_a_tasks_runs_and_none_sees_its_whole_id() {
+    struct Witness(Log, bool);
+
+    impl Middleware for Witness {
+        async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
+            self.0.push(ctx.request_id());
+            next.run().await
+        }
+
+        fn applies(&self, ctx: &Context) -> bool {
+            ctx.method() == "tools/call"
+        }
+
+        fn applies_to_resumed(&self) -> bool {
+            self.1
+        }
+    }
+    let (guard, observer) = (Log::default(), Log::default());
+    let server = builder(Tasks::new(MemoryStore::new()), confirm());
+    let server = server.middleware(Witness(guard.clone(), false)).middleware(Witness(observer.clone(), true));
+    let task = start(&connect(&server.build().unwrap(), MODERN).await, "confirm", json!({})).await;
+    assert_eq!(task.result().await.unwrap().text(), "true");
+    assert_eq!((guard.lines().len(), observer.lines().len()), (1, 3), "a call, and two runs");
+    assert!(observer.lines()[1..].iter().all(|id| id.contains(&task.id()[..16]) && !id.contains(&task.id()[..17])));
 }
