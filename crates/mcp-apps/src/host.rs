@@ -1,10 +1,9 @@
 //! The host's side: declaring that it shows views, and fetching them.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_core::client::{Client, ClientExtension};
 use mcp_core::json::{DecodeError, JsonObject, RawJson};
 use mcp_core::jsonrpc::ErrorCode;
-use mcp_core::types::{ClientCapabilities, ResourceContents, Tool};
+use mcp_core::types::{BlobResourceContents, ClientCapabilities, ResourceContents, Tool};
 use mcp_core::{Result, Revision};
 use serde_json::{Value, json};
 
@@ -38,7 +37,7 @@ impl AppsClient for Client {
         check_uri(uri).map_err(invalid)?;
         let (html, mime_type, meta) = match self.read_resource(uri).await?.contents.into_iter().next() {
             Some(ResourceContents::Text(it)) => (Some(it.text), it.mime_type, it.meta),
-            Some(ResourceContents::Blob(it)) => (text_in(&it.blob), it.mime_type, it.meta),
+            Some(ResourceContents::Blob(it)) => (text_in(&it), it.mime_type, it.meta),
             _ => Default::default(),
         };
         let html = html.filter(|_| mime_type.as_deref().is_some_and(is_view_type));
@@ -70,8 +69,8 @@ fn settings_in(meta: Option<JsonObject>) -> Option<Value> {
     Some(settings)
 }
 
-fn text_in(blob: &str) -> Option<String> {
-    String::from_utf8(BASE64_STANDARD.decode(blob).ok()?).ok()
+fn text_in(blob: &BlobResourceContents) -> Option<String> {
+    String::from_utf8(blob.to_bytes().ok()?).ok()
 }
 
 fn invalid(problem: String) -> DecodeError {

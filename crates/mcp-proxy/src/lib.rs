@@ -19,12 +19,11 @@ mod session;
 mod upstream;
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use mcp_core::Result;
 use mcp_core::client::{ClientBuilder, Connector, IntoConnector};
 use mcp_core::server::{Caller, ServerBuilder};
 use mcp_core::transport::{Transport, stdio};
+use mcp_core::{Result, lock};
 
 use crate::opening::Opening;
 use crate::relay::Relay;
@@ -93,8 +92,4 @@ impl fmt::Debug for Proxy {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Proxy").finish_non_exhaustive()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

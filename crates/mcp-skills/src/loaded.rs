@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_core::client::Client;
+use mcp_core::lock;
 use mcp_core::types::ResourceContents;
 
 use crate::{Manifest, Mismatch, SKILL_FILE, Skill, SkillError, SkillFile, check_limits, frontmatter, uri};
@@ -47,7 +47,7 @@ impl LoadedSkill {
         if self.manifest.as_ref().is_some_and(|manifest| !manifest.contains_key(&path)) {
             path = uri::decode(&path).into_owned();
         }
-        if let Some(bytes) = self.fetched().get(&path) {
+        if let Some(bytes) = lock(&self.fetched).get(&path) {
             return Ok(bytes.clone());
         }
         let bytes: Arc<[u8]> = match &self.manifest {
@@ -58,7 +58,7 @@ impl LoadedSkill {
             }
         }
         .into();
-        let mut fetched = self.fetched();
+        let mut fetched = lock(&self.fetched);
         if self.manifest.is_none() {
             let sizes: Vec<_> = fetched.values().chain([&bytes]).map(|bytes| bytes.len() as u64).collect();
             check_limits(sizes.into_iter()).map_err(|problem| SkillError::refused(&self.entry.uri, problem))?;
@@ -91,14 +91,10 @@ impl LoadedSkill {
         match self.client.read_resource(uri).fresh().await?.contents.into_iter().next() {
             Some(ResourceContents::Text(contents)) => Ok(contents.text.into_bytes()),
             Some(ResourceContents::Blob(contents)) => {
-                BASE64_STANDARD.decode(contents.blob).map_err(|_| SkillError::refused(uri, "its blob is not Base64"))
+                contents.to_bytes().map_err(|_| SkillError::refused(uri, "its blob is not Base64"))
             }
             _ => Err(SkillError::refused(uri, "the server sent no contents")),
         }
-    }
-
-    fn fetched(&self) -> MutexGuard<'_, HashMap<String, Arc<[u8]>>> {
-        self.fetched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use mcp_core::lock;
 use tokio::time::Instant;
 
 use super::{Admission, Claim, Lease, Phase, Record, Room, StoreFuture, TaskStore};
@@ -51,7 +52,7 @@ impl MemoryStore {
     }
 
     fn with<'a, T: Send + 'a>(&'a self, act: impl FnOnce(&mut Tables) -> T + Send + 'a) -> StoreFuture<'a, T> {
-        Box::pin(async move { Ok(act(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))) })
+        Box::pin(async move { Ok(act(&mut lock(&self.0))) })
     }
 }
 
