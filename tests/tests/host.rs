@@ -10,7 +10,8 @@ use mcp::prelude::*;
 use mcp::transport::Lines;
 use mcp::types::ElicitAction;
 use mcp::{Result, Revision};
-use mcp_tests::{Program, free_address};
+use mcp_tests::raw::{Connection, Session};
+use mcp_tests::{PATIENCE, Program, eventually, free_address};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -147,6 +148,17 @@ fn the_end_of_input_answers_what_was_read_and_logs_only_to_stderr() {
     assert_eq!((ended.status.code(), &reply["result"]["content"][0]["text"]), (Some(0), &json!("replied")));
     let log = String::from_utf8(ended.stderr).unwrap();
     assert!(log.contains(r#"gen_ai.tool.name="linger""#) && log.ends_with(ORDERLY_END), "{log}");
+}
+
+#[test]
+fn a_stored_session_that_expires_reports_how_long_it_lasted() {
+    let (program, address) =
+        on_http("--http", &[("MCP_LOG_FILTER", "mcp=debug"), ("MCP_HTTP_LIMITS__SESSION_IDLE", "1s")]);
+    Session::open(&mut Connection::open(address));
+    let seconds =
+        || program.output().split_once("a session ended duration=")?.1.split_once("s\n")?.0.parse::<f64>().ok();
+    eventually("the session has ended", || seconds().is_some());
+    assert!((1.0..PATIENCE.as_secs_f64()).contains(&seconds().unwrap()));
 }
 
 /// The status and the body, for a request that came through a proxy.

@@ -67,6 +67,30 @@ fn declared_lengths_take_no_memory() {
 }
 
 #[test]
+fn large_bodies_that_never_finish_share_a_limit() {
+    let server = server(&[("MCP_HTTP_LIMITS__BODY_TIMEOUT", "1h")]);
+    let largest = echo().edit(|body| body.to_owned() + &" ".repeat(MAX_BYTES - body.len())).whole();
+    let (most, last) = largest.split_at(largest.len() - 1);
+    let begin = || {
+        let mut connection = server.connect();
+        connection.write(most);
+        connection
+    };
+    // Eight of them are the default limit, and twice that would be the memory cap.
+    let mut admitted: Vec<_> = (0..8).map(|_| begin()).collect();
+    server.until("they are read", |usage| usage.resident_kib >= 8 * (MAX_BYTES >> 10));
+    for _ in 0..8 {
+        let mut connection = server.connect();
+        assert_eq!(refused(connection.write(&most[..4 << 20]), 503, "max_incoming_bytes"), 1);
+    }
+    assert_eq!(server.connect().send(&Request::call("echo", json!({"text": "x".repeat(30_000)}))), 200);
+    assert_eq!(admitted[0].write(last).status(), 200);
+    assert_eq!(begin().write(last).status(), 200);
+    drop(admitted);
+    server.settles();
+}
+
+#[test]
 fn broken_framing_is_refused() {
     let server = server(&[]);
     let with_length = |length| echo().header("content-length", length).head() + &echo().body;

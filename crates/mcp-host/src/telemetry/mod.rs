@@ -24,6 +24,7 @@ const SERVER_SESSION: &str = "mcp.server.session.duration";
 /// For `mcp-http`, when a stored session has ended.
 #[doc(hidden)]
 pub fn record_http_session(duration: Duration) {
+    tracing::debug!(target: "mcp", ?duration, "a session ended");
     record_session(SERVER_SESSION, "tcp", duration);
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use mcp_core::server::{Server, Session};
 use mcp_core::{Error, Result, Revision};
@@ -26,6 +27,7 @@ pub(super) struct Shared {
     /// What is known of a legacy client that has no session id, for each legacy revision.
     pub(super) anonymous: Vec<Arc<Session>>,
     pub(super) detached_calls: Arc<Semaphore>,
+    pub(super) incoming_bytes: AtomicUsize,
     /// Has a receiver for each call whose client may need to reach us again.
     pub(super) awaiting_clients: watch::Sender<()>,
     /// A host's background services stop when it is dropped, so it must last as long as its routes.
@@ -47,6 +49,7 @@ impl Endpoint {
             sessions: Sessions::new(server, &options),
             anonymous: legacy.map(|&revision| Arc::new(Session::new(revision))).collect(),
             detached_calls: Arc::new(Semaphore::new(options.limits.max_detached_calls.min(Semaphore::MAX_PERMITS))),
+            incoming_bytes: AtomicUsize::new(0),
             awaiting_clients: watch::Sender::new(()),
             #[cfg(feature = "host")]
             host: Default::default(),

@@ -15,6 +15,9 @@ pub struct HttpLimits {
     pub header_timeout: Duration,
     /// How long each 4 KiB of a request's body may take. The default is 30 seconds.
     pub body_timeout: Duration,
+    /// The memory of all bodies that are still arriving, beyond the first 64 KiB of each. One body of `max_bytes`
+    /// always fits. The default is 256 MiB.
+    pub max_incoming_bytes: usize,
     /// How long an [`HttpServer`](super::HttpServer) waits for a client that has stopped reading its connection,
     /// or one of its HTTP/2 streams. The default is 60 seconds.
     pub write_timeout: Duration,
@@ -37,6 +40,7 @@ impl Default for HttpLimits {
         Self {
             header_timeout: Duration::from_secs(30),
             body_timeout: Duration::from_secs(30),
+            max_incoming_bytes: 256 << 20,
             write_timeout: Duration::from_secs(60),
             keep_alive: Duration::from_secs(15),
             retry: Duration::from_secs(1),

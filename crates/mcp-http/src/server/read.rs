@@ -1,6 +1,7 @@
 //! Reading a request's body within limits.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,14 +9,17 @@ use futures_util::future::poll_immediate;
 use http::header::EXPECT;
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
-use mcp_core::MessageLimits;
 use mcp_core::jsonrpc::{RpcError, leading_id};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Refusal;
+use super::endpoint::Shared;
 
-/// A declared length is only a claim, so room is made for it once this part of it has come.
+/// A declared length is only a claim. Room is made for all of a modest one once this part of it has come.
 const TRUSTED_PART: usize = 32;
+const MODEST_LENGTH: usize = 4 << 20;
+/// This much of each body does not count towards `max_incoming_bytes`, so that large ones cannot crowd out the rest.
+const UNCOUNTED: usize = 64 << 10;
 /// How much must come within `body_timeout`. Otherwise a byte now and then could hold a buffer for months.
 const LEAST_PROGRESS: usize = 4 << 10;
 /// How long an oversized body has to show its id.
@@ -34,9 +38,9 @@ impl<B: http_body::Body<Data = Bytes, Error: Display + Send> + Send + Unpin + 's
 pub(super) async fn read(
     body: &mut impl RequestBody,
     headers: &HeaderMap,
-    limits: MessageLimits,
-    patience: Duration,
+    endpoint: &Shared,
 ) -> Result<Bytes, Refusal> {
+    let limits = endpoint.server.limits().message;
     let too_large = |start: &[u8]| {
         Refusal::of(StatusCode::PAYLOAD_TOO_LARGE, RpcError::too_large(limits)).answering(leading_id(start))
     };
@@ -45,24 +49,57 @@ pub(super) async fn read(
         let start = if awaits_permission(headers) { Ok(None) } else { chunk(body, &mut None, ID_WAIT).await };
         return Err(too_large(&start.ok().flatten().unwrap_or_default()));
     }
-    let (mut whole, mut deadline) = (Vec::new(), None);
+    let (mut whole, mut deadline, mut share) = (Vec::new(), None, Share { total: &endpoint.incoming_bytes, own: 0 });
     loop {
-        let next = chunk(body, &mut deadline, patience).await;
+        let next = chunk(body, &mut deadline, endpoint.options.limits.body_timeout).await;
         let Some(chunk) = next.map_err(|refusal| refusal.answering(leading_id(&whole)))? else { break };
         let length = whole.len() + chunk.len();
+        let start = if whole.is_empty() { &chunk[..] } else { &whole };
         if length > limits.max_bytes {
-            return Err(too_large(if whole.is_empty() { &chunk } else { &whole }));
+            return Err(too_large(start));
         }
         if whole.is_empty() && body.is_end_stream() {
             return Ok(chunk);
         }
-        if length >= declared / TRUSTED_PART {
-            whole.reserve_exact(declared.saturating_sub(whole.len()));
+        if length > whole.capacity() {
+            let capacity = capacity_for(length, declared).min(limits.max_bytes);
+            let limit = endpoint.options.limits.max_incoming_bytes.max(limits.max_bytes);
+            share.grow(capacity, limit).map_err(|busy| Refusal::from(busy).answering(leading_id(start)))?;
+            whole.reserve_exact(capacity - whole.len());
         }
         deadline.take_if(|_| length / LEAST_PROGRESS > whole.len() / LEAST_PROGRESS);
         whole.extend_from_slice(&chunk);
     }
     Ok(whole.into())
+}
+
+fn capacity_for(received: usize, declared: usize) -> usize {
+    let factor = if declared <= MODEST_LENGTH { TRUSTED_PART } else { 2 };
+    let is_believed = (received..=received.saturating_mul(factor)).contains(&declared);
+    if is_believed { declared } else { received.saturating_mul(2) }
+}
+
+/// One body's part of the memory that all arriving bodies take.
+struct Share<'a> {
+    total: &'a AtomicUsize,
+    own: usize,
+}
+
+impl Share<'_> {
+    fn grow(&mut self, capacity: usize, limit: usize) -> Result<(), RpcError> {
+        let more = capacity.saturating_sub(UNCOUNTED) - self.own;
+        let add = |total: usize| total.checked_add(more).filter(|&total| total <= limit);
+        let busy = |_| RpcError::busy(format!("The bodies that are arriving take {limit} bytes (max_incoming_bytes)"));
+        self.total.fetch_update(Relaxed, Relaxed, add).map(|_| self.own += more).map_err(busy)
+    }
+}
+
+impl Drop for Share<'_> {
+    fn drop(&mut self) {
+        if self.own > 0 {
+            self.total.fetch_sub(self.own, Relaxed);
+        }
+    }
 }
 
 /// Many clients write all of a body before they read. Closing on one would hide the refusal behind a reset.

@@ -153,9 +153,7 @@ impl Route {
             return Ok((principal, None));
         }
         media::require_json(&request.headers)?;
-        let Shared { server, options, .. } = &*self.endpoint;
-        let message = read(body, &request.headers, server.limits().message, options.limits.body_timeout).await?;
-        Ok((principal, Some(message)))
+        Ok((principal, Some(read(body, &request.headers, &self.endpoint).await?)))
     }
 
     async fn authenticate(&self, request: &Parts) -> Verdict {

@@ -44,6 +44,7 @@ overrides!(HttpSettings for HttpOptions {
 overrides!(LimitSettings for HttpLimits {
     header_timeout: Period,
     body_timeout: Period,
+    max_incoming_bytes: usize,
     write_timeout: Period,
     keep_alive: Period,
     retry: Duration,
