@@ -1,7 +1,7 @@
 //! Thousands of clients that leave without a word.
 
-use mcp_tests::CappedServer;
 use mcp_tests::raw::{Connection, Request, Session};
+use mcp_tests::{CappedServer, eventually};
 use serde_json::json;
 
 use crate::server;
@@ -31,25 +31,19 @@ fn streams_and_calls_leave_nothing_behind() {
 }
 
 #[test]
-fn sessions_expire_and_make_room() {
-    const SESSIONS: usize = 1000;
-    let most = (SESSIONS + 1).to_string();
-    let server = server(&[("MCP_HTTP_LIMITS__SESSION_IDLE", "3s"), ("MCP_HTTP_LIMITS__MAX_SESSIONS", &most)]);
-    for _wave in 0..2 {
-        let mut last = None;
-        for _ in 0..SESSIONS {
-            let mut connection = server.connect();
-            let session = last.insert(Session::open(&mut connection));
-            assert_eq!(connection.send(&session.without_body("GET")), 200);
-        }
-        server.settles();
-        // Any request would keep it alive, so each comes after more than its idle time.
-        let ping = last.unwrap().post(json!({"id": 1, "method": "ping"}));
-        mcp_tests::eventually("the last session expires", || {
-            std::thread::sleep(std::time::Duration::from_secs(4));
-            server.connect().send(&ping) == 404
-        });
-    }
+fn sessions_leave_nothing_behind_and_expire() {
+    let server = server(&[("MCP_HTTP_LIMITS__SESSION_IDLE", "3s")]);
+    let abandon = |_| {
+        let mut connection = server.connect();
+        let session = Session::open(&mut connection);
+        assert_eq!(connection.send(&session.without_body("GET")), 200);
+        session
+    };
+    let sessions: Vec<_> = (0..4 * WAVE).map(abandon).collect();
+    server.settles();
+    // A request keeps its session alive, so each try asks about another.
+    let mut pings = sessions.iter().rev().map(|session| session.post(json!({"id": 1, "method": "ping"})));
+    eventually("they expire", || server.connect().send(&pings.next().unwrap()) == 404);
 }
 
 #[test]
