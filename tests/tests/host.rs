@@ -10,7 +10,7 @@ use mcp::prelude::*;
 use mcp::transport::Lines;
 use mcp::types::ElicitAction;
 use mcp::{Result, Revision};
-use mcp_tests::raw::{Connection, Session};
+use mcp_tests::raw::{Connection, Request, Session};
 use mcp_tests::{PATIENCE, Program, eventually, free_address};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::sync::mpsc;
@@ -159,6 +159,16 @@ fn a_stored_session_that_expires_reports_how_long_it_lasted() {
         || program.output().split_once("a session ended duration=")?.1.split_once("s\n")?.0.parse::<f64>().ok();
     eventually("the session has ended", || seconds().is_some());
     assert!((1.0..PATIENCE.as_secs_f64()).contains(&seconds().unwrap()));
+}
+
+#[test]
+fn the_run_of_a_task_is_reported_beside_the_call_that_made_it() {
+    let (mut command, address) = (Command::new(env!("CARGO_BIN_EXE_stress")), free_address());
+    let program =
+        Program::listening(command.args(["serve", &address.to_string()]).env("MCP_LOG_FILTER", "mcp=debug"), address);
+    Connection::open(address).send(&Request::call("job", json!({"seconds": 0})));
+    let is_report = |line: &&str| line.contains(r#"gen_ai.tool.name="job""#) && line.contains("ended elapsed");
+    eventually("both have ended", || program.output().lines().filter(is_report).count() == 2);
 }
 
 /// The status and the body, for a request that came through a proxy.

@@ -32,8 +32,6 @@ mod services;
 mod signal;
 mod telemetry;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use background::{Background, Worker};
 pub use builder::{HostBuilder, Plugin};
 pub use config::Config;
@@ -45,11 +43,6 @@ pub use middleware::{ConcurrencyLimit, RateLimit, Timeout};
 pub use services::{Dependencies, Handle, Takes};
 pub use services::{Dependency, Factory, Inject, Services};
 pub use telemetry::{ClientTelemetry, record_http_session};
-
-/// Ignores poisoning: a handler's panic must not spread to other calls.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Turns a panic in the program's own code into an error. The panic hook has reported its message.
 async fn contained<T, E: From<&'static str>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {

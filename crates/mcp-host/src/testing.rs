@@ -29,11 +29,11 @@ use mcp_core::types::{
     CreateMessageResult, ElicitAction, ElicitParams, ElicitResult, NotificationMethod, ProgressParams, Role, Root,
     SamplingContent,
 };
-use mcp_core::{BoxError, BoxFuture, Result, Revision};
+use mcp_core::{BoxError, BoxFuture, Result, Revision, lock};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::{Host, HostBuilder, lock};
+use crate::{Host, HostBuilder};
 
 impl HostBuilder {
     /// Builds the host and connects a client to it, once the result is awaited.

@@ -11,13 +11,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use mcp_core::{Error, Result};
+use mcp_core::{Error, Result, lock};
 use serde::de::DeserializeOwned;
 
 pub(crate) use server::apply_to;
 
 use self::setting::{Setting, Source, variable_of};
-use crate::lock;
 use crate::telemetry::warn;
 
 const FILE_VARIABLE: &str = "MCP_CONFIG";

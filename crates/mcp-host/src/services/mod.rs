@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use mcp_core::server::{Context, Outcome, ToolError};
-use mcp_core::{BoxFuture, Error, Result};
+use mcp_core::{BoxFuture, Error, Result, lock};
 
 pub(crate) use factory::Need;
 pub use factory::{Dependencies, Dependency, Factory, Takes};
@@ -23,7 +23,7 @@ pub use inject::{Handle, Inject};
 pub(crate) use register::Registry;
 
 use self::scope::{Resolver, Scope};
-use crate::{contained, lock};
+use crate::contained;
 
 /// A host's services, for code that runs outside a request. Clones are cheap.
 #[derive(Clone)]

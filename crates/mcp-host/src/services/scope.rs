@@ -5,13 +5,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
-use mcp_core::BoxFuture;
 use mcp_core::server::{Context, Outcome, ToolError, Undoable};
+use mcp_core::{BoxFuture, lock};
 use tokio::runtime;
 use tokio::sync::OnceCell;
 
 use super::{Disposer, Instance, Lifetime, Provider, ServiceId, Services};
-use crate::{contained, lock};
+use crate::contained;
 
 /// What a factory's parameters come from.
 #[derive(Clone)]

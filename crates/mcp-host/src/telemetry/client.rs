@@ -7,13 +7,12 @@ use mcp_core::client::{ClientMiddleware, Next, RawRequest};
 use mcp_core::jsonrpc::RawResult;
 use mcp_core::types::Method;
 use mcp_core::types::method::{CallTool, GetPrompt};
-use mcp_core::{BoxFuture, Error, Result};
+use mcp_core::{BoxFuture, Error, Result, lock};
 use serde::Deserialize;
 use tracing::Instrument;
 
 use super::operation::{Facts, Failure, Operation, Role};
 use super::{OTHER, Session};
-use crate::lock;
 
 /// Gives a client spans and duration metrics, and with the `opentelemetry` feature sends its trace context along:
 /// `Client::builder(..).middleware(ClientTelemetry::default())`.

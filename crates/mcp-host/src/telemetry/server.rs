@@ -17,6 +17,10 @@ impl Middleware for ServerTelemetry {
         is_wanted()
     }
 
+    fn applies_to_resumed(&self) -> bool {
+        true
+    }
+
     async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
         let operation = Operation::begin(Facts {
             role: Role::Server,

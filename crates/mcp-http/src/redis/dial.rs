@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use futures_util::future::select_ok;
+use mcp_core::lock;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
@@ -13,7 +14,6 @@ use redis::{
 };
 
 use super::address::{Address, Sentinel};
-use crate::server::lock;
 
 #[derive(Clone)]
 pub(super) enum Connection {

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Shared;
-use mcp_core::BoxFuture;
+use mcp_core::{BoxFuture, lock};
 use redis::{Cmd, FromRedisValue};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::RedisError;
 use super::address::Address;
 use super::dial::{Connection, dial};
-use crate::server::lock;
 
 /// The least time between the starts of two attempts.
 const PAUSE: Duration = Duration::from_millis(100);

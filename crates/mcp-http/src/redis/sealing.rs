@@ -6,14 +6,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mcp_core::BoxError;
 use mcp_core::server::SealingKey;
+use mcp_core::{BoxError, lock};
 use tokio::time::{sleep, timeout};
 
 use super::bus::{Bus, Message};
 use super::lua::{SEALING, millis};
 use super::{Keys, Redis};
-use crate::server::lock;
 
 const LONGEST_REFRESH: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(1);

@@ -38,8 +38,6 @@ mod sessions;
 mod sse;
 mod stateless;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use auth::{Authentication, Authenticator, Site, Verdict};
 pub use axum;
 pub use context::HttpContext;
@@ -52,7 +50,3 @@ pub use mount::{MapMcp, Mountable, ServeHttp};
 pub use options::HttpOptions;
 pub use refusal::Refusal;
 pub use sessions::{SessionEnd, SessionStart};
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

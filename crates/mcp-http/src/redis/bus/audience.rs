@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use mcp_core::lock;
 use mcp_core::server::Inbox;
 use tokio::sync::{Notify, watch};
 
 use super::Message;
-use crate::server::lock;
 
 #[derive(Default)]
 pub(in crate::redis) struct Audience {

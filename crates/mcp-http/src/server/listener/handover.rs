@@ -12,12 +12,12 @@ use bytes::{Buf, Bytes};
 use futures_util::{StreamExt, stream};
 use http::header::CONNECTION;
 use http::{HeaderValue, Response};
+use mcp_core::lock;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::sync::oneshot;
 
 use super::socket::Socket;
 use crate::server::body::Body;
-use crate::server::lock;
 
 const EVENTS_PER_WRITE: usize = 16;
 

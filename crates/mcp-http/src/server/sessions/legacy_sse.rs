@@ -15,7 +15,7 @@ use mcp_core::json::JsonObject;
 use mcp_core::jsonrpc::{Frame, Message, RpcError};
 use mcp_core::server::{Caller, Listener, Principal, Session};
 use mcp_core::transport::{MessageReader, MessageWriter, Received, Transport};
-use mcp_core::{Revision, unguessable_id};
+use mcp_core::{Revision, lock, unguessable_id};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
@@ -24,7 +24,7 @@ use tokio::time::timeout;
 use super::Sessions;
 use crate::server::media::Accept;
 use crate::server::route::{Answer, Route, Visitor};
-use crate::server::{Refusal, body, lock, sse};
+use crate::server::{Refusal, body, sse};
 
 const RELAYED: &str = "message";
 const RECEIPT: &str = "receipt";

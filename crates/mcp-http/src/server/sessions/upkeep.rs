@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use mcp_core::lock;
 
 use super::{SessionEnd, Sessions, run_hooks};
-use crate::server::lock;
 
 const LONGEST_TICK: Duration = Duration::from_secs(5);
 const CONCURRENCY: usize = 32;

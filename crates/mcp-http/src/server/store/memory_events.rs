@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, future};
-use mcp_core::BoxFuture;
+use mcp_core::{BoxFuture, lock};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{EventStore, Page, Retention, StoreResult, StoredEvent, StreamId, StreamState};
-use crate::server::lock;
 
 const PAGE_LENGTH: usize = 256;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);

@@ -5,12 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{FutureExt, future};
-use mcp_core::BoxFuture;
 use mcp_core::server::SessionChange;
+use mcp_core::{BoxFuture, lock};
 use tokio::time::Instant;
 
 use super::{SessionRecord, SessionStore, StoreResult};
-use crate::server::lock;
 
 /// Keeps sessions in this process. Clones share them.
 #[derive(Debug, Clone, Default)]
