@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use mcp_core::lock;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use serde::de::DeserializeOwned;
 use url::{Position, Url};
 
 use crate::address::is_on_loopback;
-use crate::util::lock;
 use crate::{AddressPolicy, AuthError};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;

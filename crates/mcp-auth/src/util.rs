@@ -1,6 +1,5 @@
 //! Small pieces that both roles use.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use jsonwebtoken::crypto::{CryptoProvider, aws_lc};
@@ -30,8 +29,4 @@ pub(crate) fn choose_crypto_backend() {
     if CryptoProvider::try_get_default().is_none() {
         _ = aws_lc::DEFAULT_PROVIDER.install_default();
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use clap::ValueEnum;
 use mcp_core::Error;
 use mcp_core::client::{Change, Client};
-use mcp_core::json::{DecodeError, JsonObject};
+use mcp_core::json::JsonObject;
 use mcp_core::jsonrpc::ErrorCode;
 use mcp_core::types::{CallToolResult, ResourceContents, SubscriptionFilter};
 use serde::Serialize;
@@ -106,9 +104,7 @@ async fn call(client: &Client, tool: &str, arguments: Arguments, json: bool) -> 
 fn save(contents: &[ResourceContents], path: &Path) -> Result<()> {
     let bytes = match contents {
         [ResourceContents::Text(text)] => text.text.clone().into_bytes(),
-        [ResourceContents::Blob(blob)] => BASE64_STANDARD
-            .decode(blob.blob.replace(['\r', '\n'], ""))
-            .map_err(|error| Error::from(DecodeError::new("blob", error.to_string())))?,
+        [ResourceContents::Blob(blob)] => blob.to_bytes().map_err(Error::from)?,
         _ => {
             return Err(
                 format!("the resource is not one text or blob, but {} parts; use --json", contents.len()).into()

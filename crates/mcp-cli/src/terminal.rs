@@ -1,9 +1,10 @@
 //! The progress bar and the keyboard, which take turns on the terminal.
 
 use std::io::{self, IsTerminal};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use mcp_core::lock;
 use mcp_core::types::ProgressParams;
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard, mpsc};
 
@@ -27,7 +28,7 @@ pub(crate) fn show_progress(report: ProgressParams) {
     let share = report.total.filter(|total| *total > 0.0).map(|total| (report.progress / total).clamp(0.0, 1.0));
     let template = if share.is_some() { "[{bar:30}] {percent:>3}% {wide_msg}" } else { "{spinner} {wide_msg}" };
     let message = report.message.or_else(|| share.is_none().then(|| report.progress.to_string()));
-    let mut bar = bar();
+    let mut bar = lock(&BAR);
     let bar = bar.get_or_insert_with(|| ProgressBar::new(BAR_STEPS));
     bar.set_style(ProgressStyle::with_template(template).expect("both templates are valid").progress_chars("=> "));
     bar.set_position((share.unwrap_or_default() * BAR_STEPS as f64) as u64);
@@ -35,18 +36,14 @@ pub(crate) fn show_progress(report: ProgressParams) {
 }
 
 pub(crate) fn clear_progress() {
-    bar().take().inspect(ProgressBar::finish_and_clear);
+    lock(&BAR).take().inspect(ProgressBar::finish_and_clear);
 }
 
 pub(crate) fn without_progress<T>(write: impl FnOnce() -> T) -> T {
-    match &*bar() {
+    match &*lock(&BAR) {
         Some(bar) => bar.suspend(write),
         None => write(),
     }
-}
-
-fn bar() -> MutexGuard<'static, Option<ProgressBar>> {
-    BAR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The terminal, for one request of the server at a time.

@@ -10,13 +10,13 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use mcp_core::BoxError;
+use mcp_core::{BoxError, lock};
 use serde_json::json;
 use url::{Origin, Url};
 
 use crate::fetch::shown;
 use crate::form::sensitive_header;
-use crate::util::{choose_crypto_backend, lock, unix_time};
+use crate::util::{choose_crypto_backend, unix_time};
 use crate::{AuthError, Secret};
 
 pub(super) const PROOF: HeaderName = HeaderName::from_static("dpop");

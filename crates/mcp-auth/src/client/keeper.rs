@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Method};
+use mcp_core::lock;
 use url::Url;
 
 use super::discovery::Authority;
@@ -18,7 +19,7 @@ use super::record::{Record, Registration, includes, store_failure};
 use super::{Settings, StoreGuard, StoreKey};
 use crate::AuthError;
 use crate::form::sensitive_header;
-use crate::util::{lock, unix_time};
+use crate::util::unix_time;
 
 /// Longer than any holder needs for its requests.
 const LOCK_PATIENCE: Duration = Duration::from_secs(150);

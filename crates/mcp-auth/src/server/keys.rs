@@ -6,13 +6,13 @@ use std::time::Duration;
 use http::HeaderMap;
 use jsonwebtoken::jwk::{Jwk, KeyAlgorithm, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
+use mcp_core::lock;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use crate::AuthError;
 use crate::fetch::Fetcher;
 use crate::issuer::Issuer;
-use crate::util::lock;
 
 /// After this long the keys are fetched again, so that a withdrawn one stops working.
 const FRESH_FOR: Duration = Duration::from_mins(10);

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::future::ready;
 use std::sync::{Arc, Mutex};
 
-use mcp_core::{BoxError, BoxFuture};
+use mcp_core::{BoxError, BoxFuture, lock};
 
 use super::{StoreGuard, StoreKey, TokenStore};
 use crate::Secret;
-use crate::util::lock;
 
 /// Keeps tokens in memory. Clones share them.
 #[derive(Clone, Debug, Default)]
