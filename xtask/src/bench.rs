@@ -1,39 +1,21 @@
-//! `cargo xtask bench`: our server, two other SDKs and a floor, side by side.
+//! `cargo xtask bench`: this SDK, others and a floor, side by side. The rig builds the programs that it needs.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{path_setting, root, run, tools};
+use crate::{root, run, tools};
 
-/// The name in the table, the package and its program.
-const PEERS: &[[&str; 3]] = &[
-    ["rmcp", "peer-rmcp", "peer-rmcp"],
-    ["tower-mcp", "peer-tower-mcp", "peer-tower-mcp"],
-    ["floor", "floors", "floor-serde"],
-];
-
-/// Builds the servers and runs the rig, which takes `options` as they are.
+/// Runs the rig, which takes `options` as they are.
 pub(crate) fn compare(options: &[&str]) -> Result<()> {
-    let (python, wrk) = (tools::named("python")?.provide()?, tools::named("wrk")?.provide()?);
-    let (rig, target) = (root().join("xtask/bench"), path_setting("CARGO_TARGET_DIR").unwrap_or(root().join("target")));
-    let mut servers = vec![("ours", build(root(), "mcp-tests", "bench-server", &target)?)];
-    for [name, package, program] in PEERS {
-        servers.push((name, build(&rig.join("peers"), package, program, &target.join("peers"))?));
+    let python = tools::named("python")?.provide()?;
+    let is_wide = options.iter().any(|option| option.contains("wide"));
+    let mut folders = Vec::new();
+    for name in if is_wide { &["wrk", "node", "redis"][..] } else { &["wrk"] } {
+        folders.extend(tools::named(name)?.provide()?.parent().map(Path::to_owned));
     }
-    let path = std::env::join_paths(wrk.parent().map(Path::to_owned).into_iter().chain(tools::search_path()))?;
-    // The rig splits each command into words, so it gets paths that have no spaces in them.
-    let named = servers
-        .iter()
-        .map(|(name, program)| format!("{name}=./{}", program.strip_prefix(&target).unwrap_or(program).display()));
-    run(Command::new(python).arg(rig.join("bench.py")).args(named).args(options).env("PATH", path).current_dir(&target))
-}
-
-/// One package at a time, since built together they would share features and change each other's speed.
-fn build(workspace: &Path, package: &str, program: &str, target: &Path) -> Result<PathBuf> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--locked", "--package", package, "--bin", program, "--target-dir"]);
-    run(cargo.arg(target).current_dir(workspace))?;
-    Ok(target.join("release").join(program))
+    let path = std::env::join_paths(folders.into_iter().chain(tools::search_path()))?;
+    let mut rig = Command::new(python);
+    run(rig.arg("-B").arg(root().join("xtask/bench/bench.py")).args(options).env("PATH", path).env("CARGO", env!("CARGO")))
 }

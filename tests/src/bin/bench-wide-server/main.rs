@@ -1,0 +1,68 @@
+//! The server of the wide benchmarks: `bench-server`, and a use of every other feature.
+//!
+//! It is a program of its own so that `bench-server` links no more than its peers do.
+
+mod features;
+mod observed;
+#[path = "../bench-server/runtime.rs"]
+mod runtime;
+#[path = "../bench-server/tools.rs"]
+mod tools;
+
+use clap::Parser;
+use mcp::BoxError;
+use mcp::auth::ResourceServer;
+use mcp::prelude::*;
+use mcp::tasks::store::MemoryStore;
+
+#[derive(Parser)]
+struct Flags {
+    #[arg(long)]
+    http: String,
+    /// Store the sessions of legacy clients.
+    #[arg(long)]
+    sessions: bool,
+    /// How many more tools to have.
+    #[arg(long, default_value_t = 0)]
+    filler: usize,
+    /// How many more resource templates to have, of each of two shapes.
+    #[arg(long, default_value_t = 0)]
+    templates: usize,
+    /// Keep sessions and events in this Redis.
+    #[arg(long)]
+    redis: Option<String>,
+    /// Take this issuer's JWTs for the audience `bench`.
+    #[arg(long)]
+    issuer: Option<String>,
+    /// Add middleware, spans and metrics.
+    #[arg(long)]
+    observed: bool,
+}
+
+async fn serve(flags: Flags) -> Result<(), BoxError> {
+    let mut http = HttpOptions::default().sessions(flags.sessions);
+    if let Some(issuer) = flags.issuer {
+        http = http.auth(ResourceServer::new(issuer).audience("bench").scope("echo"));
+    }
+    let mut host = Host::builder("bench", "1.0.0")
+        .add(discover!())
+        .add((0..flags.filler).map(tools::filler).collect::<Primitives>())
+        .add((0..flags.templates).flat_map(features::templates).collect::<Primitives>())
+        .value(features::Pool)
+        .scoped(features::Transaction::begin)
+        .dispose(features::Transaction::end)
+        .http(http)
+        .plugin(Tasks::new(MemoryStore::new()))
+        .plugin(Redis::if_configured());
+    if let Some(url) = flags.redis {
+        host = host.setting("redis.url", url);
+    }
+    if flags.observed {
+        host = observed::observe(host)?;
+    }
+    Ok(host.build().await?.serve_http(flags.http).await?)
+}
+
+fn main() -> Result<(), BoxError> {
+    runtime::cheapest()?.block_on(serve(Flags::parse()))
+}

@@ -1,0 +1,90 @@
+"""Load over HTTP. An operation is checked once, and then wrk repeats its requests."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from .calls import FIRST_ID, HEADERS, INITIALIZE, LEGACY, Call, Json, Operation
+from .process import HOST, Command, Failed, Sample, Setting, require, spawn_http
+
+SCRIPT = Path(__file__).with_name("repeat.lua")
+
+
+def connect(port: int) -> closing[http.client.HTTPConnection]:
+    return closing(http.client.HTTPConnection(HOST, port, timeout=10))
+
+
+def post(link: http.client.HTTPConnection, headers: dict[str, str], body: bytes) -> http.client.HTTPResponse:
+    link.request("POST", "/mcp", body, headers)
+    response = link.getresponse()
+    if response.status >= 300:
+        raise Failed(f"HTTP {response.status}: {response.read()[:200]!r}")
+    return response
+
+
+def session_headers(session: str) -> dict[str, str]:
+    return {**HEADERS, "MCP-Protocol-Version": LEGACY, "Mcp-Session-Id": session}
+
+
+def open_session(link: http.client.HTTPConnection) -> str:
+    response = post(link, HEADERS, INITIALIZE.body(0, stateless=False))
+    INITIALIZE.verify(response.read(), 0)
+    session = response.getheader("Mcp-Session-Id", "")
+    require(session, "initialize gave no Mcp-Session-Id")
+    post(link, session_headers(session), b'{"jsonrpc":"2.0","method":"notifications/initialized"}').read()
+    return session
+
+
+def load(
+    operation: Operation,
+    command: Command,
+    setting: Setting,
+    *,
+    connections: int = 64,
+    flags: Sequence[str] = (),
+    token: str = "",
+) -> Sample:
+    """With `--sessions` among the flags: as many sessions as connections, and unique request ids."""
+    stateless = "--sessions" not in flags
+    with spawn_http([*command, *flags], setting) as (server, port), tempfile.TemporaryDirectory() as folder:
+        replies: list[int] = []
+        with connect(port) as link:
+            sessions = [] if stateless else [open_session(link) for _ in range(connections)]
+
+            def ask(call: Call) -> Json:
+                headers = call.headers() if stateless else session_headers(sessions[0])
+                headers |= {"Authorization": f"Bearer {token}"} if token else {}
+                body = call.body(FIRST_ID, stateless)
+                response = post(link, headers, body)
+                reply = response.read()
+                replies.append(len(reply) + sum(len(k) + len(v) + 4 for k, v in response.getheaders()) + 19)
+                headers |= {"Host": f"{HOST}:{port}", "Content-Length": str(len(body))}
+                head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+                Path(folder, str(len(replies))).write_bytes(f"POST /mcp HTTP/1.1\r\n{head}\r\n".encode() + body)
+                time.sleep(0.05)  # Lets a task finish.
+                return call.verify(reply, FIRST_ID)
+
+            operation(ask)
+
+        def repeat() -> tuple[int, Sample]:
+            argv = ["wrk", "-t1", f"-c{connections}", f"-d{setting.seconds}s", "--timeout=10s", f"-s{SCRIPT}"]
+            argv += [f"http://{HOST}:{port}/mcp", "--", folder, str(len(replies)), *sessions]
+            output = subprocess.run(argv, capture_output=True, check=True, timeout=setting.seconds + 20).stdout
+            run = json.loads(output.splitlines()[-1])
+            require(run["requests"] and not run["non_2xx"] and not run["socket_errors"], f"under load: {run}")
+            # A JSON-RPC error can come with status 200, but it would have another length.
+            mean, expected = run["bytes"] / run["requests"], sum(replies) / len(replies)
+            unfinished = max(replies) * connections / run["requests"]
+            least = expected - 4 - (unfinished if len(replies) > 1 else 0)
+            most = expected * 1.06 + 32 + unfinished  # With the framing of chunks.
+            require(least < mean < most, f"replies of {mean:.0f} B under load, not {expected:.0f}")
+            return run["requests"] // len(replies), {"p50_us": run["p50"], "p99_us": run["p99"]}
+
+        return server.measure(repeat)

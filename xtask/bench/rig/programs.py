@@ -1,0 +1,46 @@
+"""The programs that are compared, and how each is built."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from .process import Command
+
+ROOT = Path(__file__).resolve().parents[3]
+PEERS = ROOT / "xtask/bench/peers"
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+CARGO = os.environ.get("CARGO", "cargo")
+
+
+@dataclass(frozen=True)
+class Program:
+    workspace: Path
+    package: str
+    name: str = ""
+
+    @cache
+    def command(self) -> Command:
+        """Builds it alone, since packages built together share features and change each other's speed."""
+        name, target = self.name or self.package, TARGET if self.workspace == ROOT else TARGET / "peers"
+        build = [CARGO, "build", "--release", "--locked", "--package", self.package, "--bin", name]
+        subprocess.run([*build, "--target-dir", target], cwd=self.workspace, check=True)
+        return [str(target / "release" / name)]
+
+
+SERVERS = {
+    "ours": Program(ROOT, "mcp-tests", "bench-server"),
+    "rmcp": Program(PEERS, "peer-rmcp"),
+    "tower-mcp": Program(PEERS, "peer-tower-mcp"),
+    "floor": Program(PEERS, "floors", "floor-serde"),
+}
+WIDE_SERVERS = {"ours": Program(ROOT, "mcp-tests", "bench-wide-server"), "rmcp": Program(PEERS, "peer-rmcp-wide")}
+CLIENTS = {
+    "ours": Program(ROOT, "mcp-tests", "bench-client"),
+    "rmcp": Program(PEERS, "client-rmcp"),
+    "floor": Program(PEERS, "floor-client"),
+}
+BRIDGES = {"ours": Program(ROOT, "mcp-cli", "mcpctl")}

@@ -1,0 +1,103 @@
+"""Every workload by name, and the programs that take part in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from . import builds, calls, clients, over_http, over_stdio, streams
+from .calls import Operation, single
+from .process import Command, Sample, Setting
+from .programs import BRIDGES, CLIENTS, SERVERS, WIDE_SERVERS, Program
+from .services import with_issuer, with_redis
+
+Run = Callable[[Command, Setting], Sample]
+KIB, MIB = 1 << 10, 1 << 20
+
+
+@dataclass(frozen=True)
+class Workload:
+    programs: Mapping[str, Program | builds.Project]
+    run: Run
+
+
+def only(programs: dict[str, Program], *names: str) -> dict[str, Program]:
+    return {name: programs[name] for name in names}
+
+
+def http(operation: Operation, connections: int = 64, *flags: str) -> Run:
+    return partial(over_http.load, operation, connections=connections, flags=flags)
+
+
+def stdio(run: Callable[..., Sample], **options: Any) -> Run:
+    return lambda command, setting: run([*command, "--stdio"], setting, **options)
+
+
+def client(programs: dict[str, Program], **options: Any) -> Workload:
+    return Workload(programs, partial(clients.load, **options))
+
+
+ECHO = single(calls.echo)
+both, alone = partial(Workload, WIDE_SERVERS), partial(Workload, only(WIDE_SERVERS, "ours"))
+SDK_SERVERS, SDK_CLIENTS = only(SERVERS, "ours", "rmcp"), only(CLIENTS, "ours", "rmcp")
+
+MAIN = {
+    "http-echo": Workload(SERVERS, http(ECHO)),
+    "http-orders": Workload(SERVERS, http(single(calls.orders, 20))),
+    "http-large": Workload(SERVERS, http(single(calls.echo, MIB), 8)),
+    "http-list": Workload(SERVERS, http(calls.list_tools(200), 8, "--filler", "200")),
+    "http-session-echo": Workload(SERVERS, http(ECHO, 64, "--sessions")),
+    "stdio-pipelined": Workload(SERVERS, stdio(over_stdio.load, in_flight=64)),
+    "stdio-serial": Workload(SERVERS, stdio(over_stdio.load, in_flight=1)),
+    "idle-memory-listen": Workload(SERVERS, partial(streams.idle_memory, sessions=False)),
+    "idle-memory-session": Workload(SERVERS, partial(streams.idle_memory, sessions=True)),
+    "cold-start": Workload(SERVERS, stdio(over_stdio.cold_start)),
+    "client-http": client(CLIENTS, over_http=True, in_flight=64),
+}
+
+WIDE = {
+    "echo": both(http(ECHO)),
+    "blocking": both(http(single(calls.echo, 0, "echo_blocking"))),
+    "text-100k": both(http(single(calls.echo, 100 * KIB), 8)),
+    "text-10m": both(http(single(calls.echo, 10 * MIB), 2)),
+    "orders-200": both(http(single(calls.orders, 200))),
+    **{f"constrained-{n}": both(http(single(calls.constrained, n))) for n in (20, 200)},
+    **{f"repaired-{n}": alone(http(single(calls.orders, n, str))) for n in (20, 200)},
+    **{f"prompt-{n}k": both(http(single(calls.prompt, n * KIB))) for n in (1, 10)},
+    **{f"resource-{n}-lines": both(http(single(calls.text_resource, n), 8)) for n in (1000, 10_000)},
+    **{f"blob-{n}m": both(http(single(calls.blob_resource, n * MIB), 2)) for n in (1, 10)},
+    **{
+        f"templates-{shape}-{n}": alone(http(single(calls.templated, uri.format(n - 1)), 64, "--templates", str(n)))
+        for shape, uri in [("apart", "db://table{}/42"), ("alike", "row://42/column{}")]
+        for n in (100, 1000)
+    },
+    **{f"list-{n}": both(http(calls.list_tools(n), 2, "--filler", str(n))) for n in (500, 5000)},
+    "echo-among-5000": both(http(ECHO, 64, "--filler", "5000")),
+    "injected": alone(http(single(calls.echo, 0, "echo_injected"))),
+    "observed": alone(http(ECHO, 64, "--observed")),
+    "jwt": alone(partial(with_issuer, http(ECHO))),
+    **{f"progress-{n}": both(http(single(calls.progress, n))) for n in (10, 100)},
+    **{f"input-{n}k": both(http(calls.input_round(n * KIB))) for n in (1, 10)},
+    **{f"task-{n}k": both(http(calls.task(n * KIB), 8)) for n in (1, 10)},
+    **{f"fan-out-{n}": both(partial(streams.fan_out, listeners=n)) for n in (1000, 10_000)},
+    "redis-session": alone(partial(with_redis, http(ECHO), flags=["--sessions"])),
+    **{f"resume-{n}": alone(partial(streams.resumption, steps=n)) for n in (10, 100)},
+    **{f"redis-resume-{n}": alone(partial(with_redis, partial(streams.resumption, steps=n))) for n in (10, 100)},
+    "stdio-1m": Workload(SDK_SERVERS, stdio(over_stdio.load, in_flight=1, length=MIB)),
+    "client-http-serial": client(CLIENTS, over_http=True, in_flight=1),
+    "client-http-1m": client(CLIENTS, over_http=True, in_flight=2, length=MIB),
+    "client-stdio": client(SDK_CLIENTS, over_http=False, in_flight=64),
+    "client-stdio-1m": client(SDK_CLIENTS, over_http=False, in_flight=2, length=MIB),
+    "bridge": Workload(BRIDGES, partial(clients.bridge, in_flight=64)),
+    "bridge-1m": Workload(BRIDGES, partial(clients.bridge, in_flight=1, length=MIB)),
+}
+
+BUILD = {profile: Workload(builds.PROJECTS, partial(builds.measure, profile)) for profile in ("dev", "release")}
+
+WORKLOADS = {
+    **MAIN,
+    **{f"wide-{name}": workload for name, workload in WIDE.items()},
+    **{f"build-{name}": workload for name, workload in BUILD.items()},
+}
