@@ -52,7 +52,9 @@ fn dispatch_cost(fillers: usize, request: &'static str, at_least: usize) -> (u64
     cost(&runtime, async || {
         let message = Message::parse(request.into(), Default::default()).unwrap();
         let reply = futures_util::StreamExt::next(&mut host.server().dispatch(message, Caller::default())).await;
-        assert!(matches!(reply, Some(mcp::server::Outgoing::Response { frame, error: None }) if frame.len() > at_least));
+        assert!(
+            matches!(reply, Some(mcp::server::Outgoing::Response { frame, error: None }) if frame.len() > at_least)
+        );
     })
 }
 

@@ -17,5 +17,10 @@ pub(crate) fn compare(options: &[&str]) -> Result<()> {
     }
     let path = std::env::join_paths(folders.into_iter().chain(tools::search_path()))?;
     let mut rig = Command::new(python);
-    run(rig.arg("-B").arg(root().join("xtask/bench/bench.py")).args(options).env("PATH", path).env("CARGO", env!("CARGO")))
+    run(rig
+        .arg("-B")
+        .arg(root().join("xtask/bench/bench.py"))
+        .args(options)
+        .env("PATH", path)
+        .env("CARGO", env!("CARGO")))
 }

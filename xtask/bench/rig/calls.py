@@ -101,7 +101,7 @@ def orders(count: int, quantity_as: Callable[[int], object] = int) -> Call:
 
 
 def constrained(count: int) -> Call:
-    total = sum(len(item["sku"]) + item["quantity"] + len(item["tags"]) for item in items(count))
+    total = sum(len(item["sku"]) + item["quantity"] + int(item["unit_price"]) + len(item["tags"]) for item in items(count))
     return tool("book", {"items": items(count)}, str(total))
 
 

@@ -81,6 +81,7 @@ impl Frame {
     /// Ends a message that one of the `open` functions began.
     pub(crate) fn close(mut out: Vec<u8>) -> Self {
         out.push(b'}');
+        super::heap::expect_messages_of(out.len());
         Self::from_json(out)
     }
 

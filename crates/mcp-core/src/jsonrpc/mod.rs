@@ -5,6 +5,7 @@
 
 mod error;
 mod frame;
+mod heap;
 mod id;
 mod message;
 mod outline;

@@ -42,7 +42,7 @@ impl Guard {
             None => (json::decode(text)?, false),
         };
         self.validator.check(&value)?;
-        let is_flat = self.fields.is_some() && value.as_object().is_some_and(|read| !read.values().any(nests));
+        let is_flat = self.fields.is_some() && value.as_object().is_some_and(|read| !read.values().any(holds_objects));
         let masked_some = !is_flat && mask_unknown(&Shape::root(exact), &mut value);
         if !has_unknown && !masked_some {
             return Ok(());
@@ -104,7 +104,7 @@ fn mask_unknown(shape: &Shape<'_>, value: &mut Value) -> bool {
             for (name, member) in members {
                 if is_struct && !shape.names(name) {
                     (*member, found) = (Value::Bool(false), true);
-                } else if nests(member) {
+                } else if holds_objects(member) {
                     found |= mask_unknown(&shape.member(name), member);
                 }
             }
@@ -120,6 +120,8 @@ fn mask_unknown(shape: &Shape<'_>, value: &mut Value) -> bool {
     found
 }
 
-fn nests(value: &Value) -> bool {
-    value.is_object() || value.is_array()
+/// Whether it may be or hold an object.
+fn holds_objects(value: &Value) -> bool {
+    let nests = |value: &Value| value.is_object() || value.is_array();
+    value.as_array().map_or(value.is_object(), |items| items.iter().any(nests))
 }

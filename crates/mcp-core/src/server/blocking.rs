@@ -4,7 +4,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::LazyLock;
 
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tracing::Span;
 
@@ -25,6 +27,8 @@ pub(super) async fn unblock<T: Send + 'static>(
     ctx: Context,
     work: impl FnOnce(Context) -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
+    let turns = ctx.caller().threads.clone();
+    let _turn = OptionFuture::from(turns.map(Semaphore::acquire_owned)).await;
     let mut thread = Thread { handle: None, ctx: ctx.clone() };
     let (span, runtime) = (Span::current(), Handle::current());
     let handle = thread.handle.insert(pool_for(&runtime).spawn_blocking(move || {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 use super::{Context, Extensions, Journal, JournalKeeper, Principal, Session, SessionKeeper};
 use crate::Revision;
@@ -22,6 +23,8 @@ pub struct Caller {
     pub(super) keeper: Option<Arc<dyn SessionKeeper>>,
     /// All of its messages reach this process, so nothing of theirs needs relaying.
     pub(super) connected: bool,
+    /// Turns at a blocking handler, for a connection, whose calls stand still while it leaves replies unread.
+    pub(super) threads: Option<Arc<Semaphore>>,
     pub(super) cannot_stream: bool,
     pub(super) declared_version: Option<Option<Cow<'static, str>>>,
     pub(super) guard: Option<Guard>,
@@ -62,12 +65,14 @@ impl Caller {
 
     /// Says that the session is stored and can open a [`SessionStream`](super::SessionStream).
     /// Only then is a legacy client offered change notifications, subscriptions and logging.
+    #[doc(hidden)]
     pub fn with_session_keeper(mut self, keeper: Arc<dyn SessionKeeper>) -> Self {
         self.keeper = Some(keeper);
         self
     }
 
     /// Says that nothing but the response can reach the sender.
+    #[doc(hidden)]
     pub fn without_stream(mut self) -> Self {
         self.cannot_stream = true;
         self
@@ -75,6 +80,7 @@ impl Caller {
 
     /// For a transport that repeats the revision outside the message: what it said there, if anything.
     /// A request whose `_meta` names another is refused.
+    #[doc(hidden)]
     pub fn with_declared_version(mut self, version: Option<&str>) -> Self {
         let keep = |name| Revision::parse(name).map_or_else(|| Cow::Owned(name.into()), |known| known.as_str().into());
         self.declared_version = Some(version.map(keep));
@@ -83,6 +89,7 @@ impl Caller {
 
     /// Adds the transport's own check of a request that names a primitive. It runs once the caller is known to
     /// be allowed that primitive, so its errors cannot reveal a hidden one.
+    #[doc(hidden)]
     pub fn with_guard(mut self, guard: fn(&Context) -> Result<(), RpcError>) -> Self {
         self.guard = Some(guard);
         self

@@ -20,6 +20,8 @@ use crate::{BoxError, BoxFuture, Result, TransportError, unguessable_id};
 
 /// After this many messages the reader lets their handlers run, so that a burst of quick calls is not refused.
 const BURST: usize = 128;
+/// Blocking handlers of one connection that are running, or whose results have not been taken. As many as the pool has.
+const THREADS: usize = 512;
 /// The running requests of a connection may together be as long as this many of the longest.
 const LONGEST_AT_ONCE: usize = 8;
 /// Requests are weighed in these units. Those shorter than one are bounded well enough by their number.
@@ -47,6 +49,7 @@ impl Server {
         let (reader, writer) = transport.split(self.limits().message.max_bytes);
         let link = Arc::new(Link::default());
         caller.connected = true;
+        caller.threads = Some(Arc::new(Semaphore::new(THREADS)));
         caller.keeper = Some(link.clone());
         let id: Arc<str> = unguessable_id().into();
         caller.session_id = Some(id.clone());

@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 
 use bytes::Bytes;
-use futures_util::{FutureExt, Stream, StreamExt, TryFutureExt, future, stream};
+use futures_util::{FutureExt, Stream, StreamExt, future, stream};
 
 use super::change::{Happening, Observation, unreachable_replicas};
 use super::scope::scoped;
@@ -148,7 +148,7 @@ impl Server {
 }
 
 async fn answer(ctx: Context) -> Outgoing {
-    let reply = scoped(&ctx, || Next::outermost(ctx.clone()).run().map_err(ToolError::from)).await;
+    let reply = scoped(&ctx, async || Ok(Next::outermost(ctx.clone()).run().await?)).await;
     era::lower(&ctx, reply.map_err(ToolError::into_rpc_error))
 }
 

@@ -76,7 +76,9 @@ impl UriTemplate {
             }
             parts => (parts, uri),
         };
-        if !parts.iter().all(|part| part.may_be_in(rest)) {
+        let ends_otherwise =
+            matches!(parts.last(), Some(Part::Literal(forms)) if !forms.iter().any(|end| rest.ends_with(end)));
+        if ends_otherwise || !parts.iter().all(|part| part.may_be_in(rest)) {
             return None;
         }
         let mut variables = JsonObject::new();

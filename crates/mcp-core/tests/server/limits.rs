@@ -1,5 +1,7 @@
 //! The default limits that one connection cannot reach, or that need a clock. `tests/tests/stdio` has the others.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -62,5 +64,28 @@ async fn a_completion_request_is_at_most_two_mebibytes() {
     let room = (2 << 20) - params("").to_string().len();
     for (length, naming) in [(room, "Unknown prompt"), (room + 1, "limit")] {
         assert_error(&peer.request("completion/complete", params(&"x".repeat(length))).await, -32602, naming);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn blocking_handlers_stop_starting_while_replies_lie_unread() {
+    static STARTED: AtomicUsize = AtomicUsize::new(0);
+    static ALL_WERE_READ: OnceLock<()> = OnceLock::new();
+    let large = ServerTool::blocking("large", |_: NoArguments, _| {
+        STARTED.fetch_add(1, SeqCst);
+        ALL_WERE_READ.wait();
+        Ok("x".repeat(16 << 10))
+    });
+    let mut peer = Peer::new(&server_of(Primitives::from(large).and(tools::echo())), MODERN).await;
+    for _ in 0..1500 {
+        peer.start("tools/call", json!({"name": "large"})).await;
+    }
+    assert_eq!(text(&peer.call("echo", json!({"message": "last"})).await), "last");
+    ALL_WERE_READ.set(()).unwrap();
+    // The clock moves only once no thread is at work.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(STARTED.load(SeqCst) < 700, "{STARTED:?}");
+    for _ in 0..1500 {
+        assert_eq!(text(&peer.next().await).len(), 16 << 10);
     }
 }

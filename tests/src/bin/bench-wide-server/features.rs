@@ -43,6 +43,8 @@ struct Seat {
     sku: String,
     #[schemars(range(min = 1, max = 100_000))]
     quantity: usize,
+    #[schemars(range(min = 0))]
+    unit_price: f64,
     #[schemars(length(max = 8))]
     tags: Vec<String>,
 }
@@ -50,7 +52,11 @@ struct Seat {
 /// Counts what has constraints.
 #[mcp_tool]
 async fn book(items: Vec<Seat>) -> String {
-    items.iter().map(|seat| seat.sku.len() + seat.quantity + seat.tags.len()).sum::<usize>().to_string()
+    items
+        .iter()
+        .map(|seat| seat.sku.len() + seat.quantity + seat.unit_price as usize + seat.tags.len())
+        .sum::<usize>()
+        .to_string()
 }
 
 /// Reports progress.

@@ -108,7 +108,7 @@ pub(super) struct Catalog {
 pub(super) struct Shelf {
     /// By serial number, which is also what a cursor holds, so that paging survives changes.
     pub(super) in_order: BTreeMap<u64, Arc<Primitive>>,
-    by_key: HashMap<String, (u64, Arc<Primitive>)>,
+    by_key: foldhash::HashMap<String, (u64, Arc<Primitive>)>,
     /// Encoded pages by revision and first serial number, until the shelf changes.
     pub(super) pages: Mutex<HashMap<(Revision, u64), Bytes>>,
 }

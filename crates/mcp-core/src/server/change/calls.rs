@@ -1,7 +1,7 @@
 //! The running calls that a later message from their client may cancel or answer.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -22,7 +22,8 @@ type CallKey = (u64, u64, u64);
 #[derive(Default)]
 pub(super) struct Calls {
     running: BTreeMap<CallKey, Context>,
-    hasher: RandomState,
+    /// Calls whose hashes collide only make a cancellation look at more of them.
+    hasher: foldhash::fast::RandomState,
     next_serial: u64,
     asks: HashMap<RequestId, (Sender, Waiting)>,
 }

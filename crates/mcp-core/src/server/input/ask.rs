@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::journal::fingerprint;
 use super::{Entry, InputError, Round};
 use crate::json::{DecodeError, JsonObject, RawJson};
 use crate::schema::{Checker, SchemaError};
@@ -89,11 +88,10 @@ impl Context {
 
     pub(super) async fn ask<T: DeserializeOwned>(&self, key: &str, ask: InputRequest) -> Result<T, InputError> {
         let ask = era::lower_ask(self, key, ask).map_err(InputError::Unsupported)?;
-        let asked = fingerprint(&ask);
         let run = {
             let input = &mut self.state().input;
             input.round()?.claim(Entry::Ask, key)?;
-            if let Some(answer) = input.journal.answer_to(key, &asked) {
+            if let Some(answer) = input.journal.answer_to(key, &ask) {
                 return parse_answer(key, &answer.map_err(InputError::Refused)?);
             }
             let round = input.round()?;

@@ -75,10 +75,10 @@ impl Journal {
     }
 
     /// The answer under `key`, unless the question has changed since.
-    pub(super) fn answer_to(&mut self, key: &str, fingerprint: &str) -> Option<Answer> {
-        let question = self.questions.get_mut(key)?;
-        let asked = question.fingerprint.get_or_insert_with(|| fingerprint.to_owned());
-        if asked == fingerprint { question.answer.clone() } else { None }
+    pub(super) fn answer_to(&mut self, key: &str, ask: &InputRequest) -> Option<Answer> {
+        let (question, fingerprint) = (self.questions.get_mut(key)?, fingerprint(ask));
+        let asked = question.fingerprint.get_or_insert_with(|| fingerprint.clone());
+        if *asked == fingerprint { question.answer.clone() } else { None }
     }
 
     /// The answer under `key`, if the latest round brought it.
@@ -98,7 +98,7 @@ impl Journal {
 }
 
 /// 128-bit FNV-1a of the question. It only has to notice change: whoever could forge a match gives the answer anyway.
-pub(super) fn fingerprint(ask: &InputRequest) -> String {
+fn fingerprint(ask: &InputRequest) -> String {
     const OFFSET_BASIS: u128 = 0x6c62_272e_07bb_0142_62b8_2175_6295_c58d;
     const PRIME: u128 = (1 << 88) + 0x13b;
     let mut question = serde_json::json!(ask);

@@ -40,6 +40,7 @@ struct Book {
 struct Seat {
     sku: String,
     quantity: usize,
+    unit_price: f64,
     tags: Vec<String>,
 }
 
@@ -89,7 +90,7 @@ impl Server {
 
     #[tool(description = "Counts")]
     fn book(&self, Parameters(Book { items }): Parameters<Book>) -> String {
-        items.iter().map(|seat| seat.sku.len() + seat.quantity + seat.tags.len()).sum::<usize>().to_string()
+        items.iter().map(|seat| seat.sku.len() + seat.quantity + seat.unit_price as usize + seat.tags.len()).sum::<usize>().to_string()
     }
 
     #[tool(description = "Reports progress")]
