@@ -110,5 +110,5 @@ fn a_call_over_http() {
         };
         cost(&runtime, post).0
     });
-    assert_eq!(ours - floor, 12);
+    assert_eq!(ours - floor, 9);
 }
