@@ -67,11 +67,13 @@ impl EventStore for RedisEventStore {
     fn append<'a>(
         &'a self,
         id: &'a StreamId,
-        StoredEvent { sequence, data, last }: StoredEvent,
+        events: &'a [StoredEvent],
         retention: &'a Retention,
     ) -> BoxFuture<'a, StoreResult<()>> {
         Box::pin(async move {
-            if self.run(id, (using("append", id, retention), sequence, last, &data[..])).await? {
+            let is_finished = events.last().is_some_and(|event| event.last);
+            let events: Vec<_> = events.iter().map(|event| (event.sequence, &event.data[..])).collect();
+            if self.run(id, (using("append", id, retention), is_finished, events)).await? {
                 self.wake_readers(id.session.clone()).await;
             }
             Ok(())

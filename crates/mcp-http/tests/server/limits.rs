@@ -77,10 +77,10 @@ async fn a_stream_keeps_fifty_thousand_events_and_sixteen_mebibytes() {
         let oldest = async || store.read(&stream, 0, &retention).await.unwrap().unwrap().events[0].sequence;
         store.open(&stream, Bytes::new(), &retention).await.unwrap();
         for sequence in 1..=count {
-            store.append(&stream, event(sequence, size), &retention).await.unwrap();
+            store.append(&stream, &[event(sequence, size)], &retention).await.unwrap();
         }
         assert_eq!(oldest().await, 1);
-        store.append(&stream, event(count + 1, 1), &retention).await.unwrap();
+        store.append(&stream, &[event(count + 1, 1)], &retention).await.unwrap();
         assert_eq!(oldest().await, 2);
     }
 }

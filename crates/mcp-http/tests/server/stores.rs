@@ -41,7 +41,7 @@ async fn a_full_memory_store_forgets_finished_streams_first() {
         tokio::time::sleep(Duration::from_millis(1)).await;
         store.open(id, Bytes::new(), &retention).await.unwrap();
         let event = StoredEvent { sequence: 1, data: vec![0; 100_000].into(), last: n > 0 };
-        store.append(id, event, &retention).await.unwrap();
+        store.append(id, &[event], &retention).await.unwrap();
     }
     let pages = future::join_all(ids.iter().map(|id| store.read(id, 0, &retention))).await;
     let kept: Vec<_> = (0..100).filter(|&n| pages[n].as_ref().unwrap().is_some()).collect();
@@ -64,7 +64,10 @@ async fn a_stream_of_the_first_format_replays_and_a_later_one_is_refused() {
     let (id, mut lines) = (StreamId::new(peer.id.clone().unwrap(), "a".repeat(22)), STREAM.lines());
     store.open(&id, lines.next().unwrap().into(), &retention).await.unwrap();
     for (sequence, line) in (1..).zip(lines) {
-        store.append(&id, StoredEvent { sequence, data: line.into(), last: sequence == 3 }, &retention).await.unwrap();
+        store
+            .append(&id, &[StoredEvent { sequence, data: line.into(), last: sequence == 3 }], &retention)
+            .await
+            .unwrap();
     }
     let resume = || app.send(peer.resume(&format!("{}.0", id.name)));
     let mut stream = resume().await;
@@ -114,7 +117,7 @@ impl EventStore for Down {
         down()
     }
 
-    fn append<'a>(&'a self, _: &'a StreamId, _: StoredEvent, _: &'a Retention) -> Outcome<'a, ()> {
+    fn append<'a>(&'a self, _: &'a StreamId, _: &'a [StoredEvent], _: &'a Retention) -> Outcome<'a, ()> {
         down()
     }
 

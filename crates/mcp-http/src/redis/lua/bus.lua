@@ -12,7 +12,7 @@ end
 function operations.publish(message)
   local head = operations.head()
   local at, number = math.max(now, head[1]), head[2] + 1
-  push(hash, log, ('%d-%d'):format(at, number), message)
+  push(hash, log, { { ('%d-%d'):format(at, number), message } })
   redis.call('HSET', hash, 'format', FORMAT, 'time', at, 'number', number)
   trim(hash, log, LIFETIME, math.huge, MAX_BYTES)
   redis.call('PEXPIRE', log, LIFETIME)

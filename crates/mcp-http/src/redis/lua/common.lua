@@ -19,12 +19,17 @@ local function exists(hash)
 end
 
 -- A log is a stream of entries with `at` and `data`. A hash beside it has their `bytes`, and the `oldest` time.
-local function push(hash, log, id, data)
+-- `entries` are pairs of an id and data.
+local function push(hash, log, entries)
   if redis.call('XLEN', log) == 0 then
     redis.call('HSET', hash, 'bytes', 0, 'oldest', now)
   end
-  redis.call('XADD', log, id, 'at', now, 'data', data)
-  redis.call('HINCRBY', hash, 'bytes', #data)
+  local bytes, at = 0, ('%d'):format(now)
+  for _, entry in ipairs(entries) do
+    redis.call('XADD', log, entry[1], 'at', at, 'data', entry[2])
+    bytes = bytes + #entry[2]
+  end
+  redis.call('HINCRBY', hash, 'bytes', bytes)
 end
 
 -- Drops old entries, and then all but the newest while the log is over a cap.

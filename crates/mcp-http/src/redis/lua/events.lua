@@ -31,13 +31,17 @@ operations.open = use(function(_, header)
   redis.call('ZREMRANGEBYSCORE', names, '-inf', now - 1)
 end)
 
--- Returns whether to wake a reader.
-operations.append = use(function(retention, sequence, last, data)
+-- Takes the sequence and the data of each event, and returns whether to wake a reader.
+operations.append = use(function(retention, finished, ...)
   if not exists(hash) then return 0 end
-  -- It comes again when a reply was lost, and with it the word to wake a reader.
-  if tonumber(sequence) <= tonumber(redis.call('HGET', hash, 'newest')) then return 1 end
-  push(hash, log, '0-' .. sequence, data)
-  redis.call('HSET', hash, 'newest', sequence, 'written', now, 'finished', last)
+  local events, newest, entries = { ... }, tonumber(redis.call('HGET', hash, 'newest')), {}
+  for i = 1, #events, 2 do
+    if tonumber(events[i]) > newest then table.insert(entries, { '0-' .. events[i], events[i + 1] }) end
+  end
+  -- They come again when a reply was lost, and with them the word to wake a reader.
+  if #entries == 0 then return 1 end
+  push(hash, log, entries)
+  redis.call('HSET', hash, 'newest', events[#events - 1], 'written', now, 'finished', finished)
   retention.tidy()
   return redis.call('HDEL', hash, 'waiting')
 end)

@@ -25,7 +25,10 @@ use crate::server::store::{StoreResult, StoredEvent, StreamId, decode_versioned}
 
 /// Of a stream's header and its entries.
 const FORMAT: u32 = 1;
-const UNSENT_EVENTS: usize = 16;
+/// Messages that are ready together are stored and sent together, up to about this much.
+const BATCH_EVENTS: usize = 32;
+const BATCH_BYTES: usize = 64 << 10;
+const UNSENT_BATCHES: usize = 4;
 /// The pause between tries at a store that is down.
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -90,7 +93,7 @@ impl Sessions {
         let stream = StreamId::new(ctx.session_id().unwrap_or_default(), unguessable_id());
         let owner = ctx.principal().map(|who| who.key().clone());
         let header = Header { version: FORMAT, request: ctx.request_id().clone(), owner };
-        let (live, mut events) = mpsc::channel(UNSENT_EVENTS);
+        let (live, mut events) = mpsc::channel(UNSENT_BATCHES);
         let (sessions, live) = (self.clone(), Some(live));
         let recorder = Recorder { sessions, stream, sequence: 0, is_stored: false, failing_since: None, live };
         tokio::spawn(recorder.run(header, ctx.revision(), first, call));
@@ -108,6 +111,21 @@ impl Sessions {
                 is_renewed = self.stores.events.renew(stream, retention).await.is_ok();
             }
         }
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    to_store: Vec<StoredEvent>,
+    to_send: Vec<Bytes>,
+    bytes: usize,
+    pauses: bool,
+    last: bool,
+}
+
+impl Batch {
+    fn is_open(&self) -> bool {
+        !self.last && !self.pauses && self.to_send.len() < BATCH_EVENTS && self.bytes < BATCH_BYTES
     }
 }
 
@@ -140,7 +158,7 @@ impl Recorder {
     /// A call that may not run on without its client leaves its stream to be found abandoned.
     async fn follow(&mut self, first: Outgoing, mut call: Call) {
         let mut next = Some(first);
-        while self.write(next).await {
+        while self.write(next, &mut call).await {
             next = loop {
                 // Dropping a call that cannot be resumed leaves it running like any other legacy call.
                 if self.live.is_none() && !(self.is_stored && call.detach()) {
@@ -155,9 +173,26 @@ impl Recorder {
         }
     }
 
-    /// Returns whether more may follow.
-    async fn write(&mut self, message: Option<Outgoing>) -> bool {
-        let last = matches!(message, None | Some(Outgoing::Response { .. }));
+    /// Writes `first`, and what else the call has ready. Returns whether more may follow.
+    async fn write(&mut self, first: Option<Outgoing>, call: &mut Call) -> bool {
+        let mut batch = Batch::default();
+        self.add(first, &mut batch);
+        while batch.is_open()
+            && let Some(message) = future::poll_immediate(call.next()).await
+        {
+            self.add(message, &mut batch);
+        }
+        let is_stored = !batch.to_store.is_empty() && succeeded(self.store(&batch.to_store).await);
+        // A large event is not copied again.
+        let events = <[_; 1]>::try_from(batch.to_send).map_or_else(|all| all.concat().into(), |[only]| only);
+        self.send(events).await;
+        self.live.take_if(|_| batch.pauses && is_stored);
+        !batch.last
+    }
+
+    /// An event that will fail to be stored keeps its number, so that a replay finds the gap.
+    fn add(&mut self, message: Option<Outgoing>, batch: &mut Batch) {
+        batch.last = matches!(message, None | Some(Outgoing::Response { .. }));
         let is_retained = |method: &str| self.sessions.options.retain.as_ref().is_none_or(|keeps| keeps(method));
         let (entry, is_retained) = match message {
             Some(Outgoing::Notification { method, frame }) if method == Pause::NAME => (pause_in(frame), true),
@@ -165,31 +200,25 @@ impl Recorder {
             Some(other) => (Entry::Message(other.into_frame()), true),
             None => (Entry::Cancelled, true),
         };
-        if self.is_stored && is_retained {
-            self.store_and_send(entry, last).await;
-        } else if let Entry::Message(frame) = entry {
-            self.send(sse::message(None, frame)).await;
-        }
-        !last
-    }
-
-    /// An event that could not be stored keeps its number, so that a replay finds the gap.
-    async fn store_and_send(&mut self, entry: Entry, last: bool) {
-        self.sequence += 1;
-        let event = StoredEvent { sequence: self.sequence, data: entry.encode(), last };
-        let is_stored = succeeded(self.store(event).await);
-        let pauses = is_stored && matches!(entry, Entry::Pause(_));
-        if self.live.is_some() {
-            self.send(entry.into_event(&self.stream, self.sequence)).await;
-        }
-        self.live.take_if(|_| pauses);
+        let event = match entry {
+            entry if self.is_stored && is_retained => {
+                self.sequence += 1;
+                batch.pauses = matches!(entry, Entry::Pause(_));
+                batch.to_store.push(StoredEvent { sequence: self.sequence, data: entry.encode(), last: batch.last });
+                entry.into_event(&self.stream, self.sequence)
+            }
+            Entry::Message(frame) => sse::message(None, frame),
+            Entry::Pause(_) | Entry::Cancelled => sse::COMMENT,
+        };
+        batch.bytes += event.len();
+        batch.to_send.push(event);
     }
 
     /// With no connection the store is the only way to the client, so an outage is waited out for up to a lease.
-    async fn store(&mut self, event: StoredEvent) -> StoreResult<()> {
+    async fn store(&mut self, events: &[StoredEvent]) -> StoreResult<()> {
         let Sessions { stores, options, .. } = &*self.sessions;
         let retention = &options.limits.retention;
-        while let Err(error) = stores.events.append(&self.stream, event.clone(), retention).await {
+        while let Err(error) = stores.events.append(&self.stream, events, retention).await {
             let is_connected = self.live.as_ref().is_some_and(|live| !live.is_closed());
             if is_connected || self.failing_since.get_or_insert_with(Instant::now).elapsed() >= retention.lease {
                 return Err(error);
@@ -201,10 +230,10 @@ impl Recorder {
     }
 
     /// A client that has stopped reading may be waiting on another connection, so it holds the call up only so long.
-    async fn send(&mut self, event: Bytes) {
+    async fn send(&mut self, events: Bytes) {
         let Some(live) = &self.live else { return };
         let patience = if self.is_stored { self.sessions.options.limits.retention.lease } else { Duration::MAX };
-        if live.send_timeout(event, patience).await.is_err() {
+        if live.send_timeout(events, patience).await.is_err() {
             self.live = None;
         }
     }

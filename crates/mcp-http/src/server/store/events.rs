@@ -21,12 +21,12 @@ pub trait EventStore: Send + Sync + 'static {
         retention: &'a Retention,
     ) -> BoxFuture<'a, StoreResult<()>>;
 
-    /// Adds an event and renews the lease. Past the caps the oldest events go, but never this one.
+    /// Adds one or a few dozen events at once, and renews the lease. Past the caps the oldest go, but never the newest.
     /// A stream that is gone stays gone. An event that comes again, after a failure, is stored once.
     fn append<'a>(
         &'a self,
         stream: &'a StreamId,
-        event: StoredEvent,
+        events: &'a [StoredEvent],
         retention: &'a Retention,
     ) -> BoxFuture<'a, StoreResult<()>>;
 

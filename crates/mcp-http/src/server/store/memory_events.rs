@@ -46,11 +46,17 @@ impl EventStore for MemoryEventStore {
         future::ok(()).boxed()
     }
 
-    fn append<'a>(&'a self, id: &'a StreamId, event: StoredEvent, _: &'a Retention) -> BoxFuture<'a, StoreResult<()>> {
+    fn append<'a>(
+        &'a self,
+        id: &'a StreamId,
+        events: &'a [StoredEvent],
+        _: &'a Retention,
+    ) -> BoxFuture<'a, StoreResult<()>> {
         // The copy lets go of the spare capacity of the buffer that the event was encoded in.
-        let event = StoredEvent { data: Bytes::copy_from_slice(&event.data), ..event };
+        let copy = |event: &StoredEvent| StoredEvent { data: Bytes::copy_from_slice(&event.data), ..*event };
+        let events: Vec<_> = events.iter().map(copy).collect();
         let mut streams = lock(&self.0);
-        streams.using(id, |stream| stream.push(event));
+        streams.using(id, |stream| events.into_iter().for_each(|event| stream.push(event)));
         streams.tidy(id);
         future::ok(()).boxed()
     }

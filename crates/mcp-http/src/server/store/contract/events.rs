@@ -46,8 +46,8 @@ impl<'a> Replicas<'a> {
 
 impl Subject<'_> {
     async fn append(&self, events: impl IntoIterator<Item = StoredEvent>) {
-        for event in events {
-            self.store.writer.append(&self.id, event, &self.retention).await.unwrap();
+        for events in Vec::from_iter(events).chunks(32) {
+            self.store.writer.append(&self.id, events, &self.retention).await.unwrap();
         }
     }
 
@@ -91,6 +91,7 @@ async fn events_replay_in_order(store: Replicas<'_>) {
     assert_eq!(stream.page().await, empty, "a new stream has its header and no events");
     let last = StoredEvent { sequence: 700, data: Bytes::new(), last: true };
     let events: Vec<_> = (1..=600).filter(|&sequence| sequence != 5).map(event).chain([last]).collect();
+    stream.append(events[..10].to_vec()).await;
     stream.append(events.clone()).await;
     stream.append(events.last().cloned()).await;
     assert_eq!(stream.replay(0).await, events, "a replay gives every event once, unchanged and in order");
