@@ -8,7 +8,15 @@ pub use mcp_ai as ai;
 pub use mcp_apps as apps;
 #[cfg(any(feature = "auth-client", feature = "auth-server"))]
 pub use mcp_auth as auth;
-pub use mcp_core::*;
+#[cfg(feature = "macros")]
+pub use mcp_core::discover;
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+pub use mcp_core::{__register, macro_support};
+pub use mcp_core::{BoxError, BoxFuture, Error, MessageLimits, Result, Revision, TransportError, UriTemplate};
+pub use mcp_core::{
+    client, json, jsonrpc, schema, schemars, serde, serde_json, server, transport, types, unguessable_id,
+};
 #[cfg(feature = "host")]
 pub use mcp_host as host;
 #[cfg(any(feature = "http-client", feature = "http-server"))]

@@ -32,6 +32,9 @@ fn promises(html: &str) -> Vec<String> {
     let declarations = between(own, r#"class="rust item-decl">"#, "</pre>").flat_map(|item| members(&text(item)));
     let headers = between(own, r#"class="code-header">"#, "</h").map(text);
     let headers = headers.filter(|line| !line.contains(" !") && !INCIDENTAL.iter().any(|name| line.contains(name)));
+    // The methods of `impl Trait for Type` follow from that line, so they count only on the trait's own page.
+    let is_trait = own.contains(r#"class="rustdoc trait""#);
+    let headers = headers.filter(|line| is_trait || !line.trim_start_matches("async ").starts_with("fn "));
     let exports = between(own, r#"id="reexport."#, "\"").map(|name| format!("pub use {name}"));
     let lines = declarations.chain(headers).chain(exports);
     lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
@@ -56,7 +59,7 @@ fn between<'a>(html: &'a str, start: &'a str, end: &'a str) -> impl Iterator<Ite
 fn text(html: &str) -> String {
     let pieces = html.split('<').map(|piece| piece.split_once('>').unwrap_or(("", piece)));
     let shown = pieces.filter(|(tag, text)| !(*tag == "span" && text.starts_with("Show "))).map(|(_, text)| text);
-    shown.collect::<String>().replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    shown.collect::<String>().replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&")
 }
 
 #[cfg(test)]
