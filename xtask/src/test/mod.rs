@@ -39,7 +39,8 @@ const STEPS: &[Step] = &[
 const SUITE: &[&str] = &["tests", "doctests", "outside", "conformance", "interop"];
 
 /// The test programs that are built a second time, with `arbitrary_precision`. There is no time for all.
-const PRECISION_SUITES: &[&str] = &["client", "macros", "schema", "server", "types"];
+const PRECISION_SUITES: &[&str] =
+    &["ai", "apps", "client", "macros", "proxy", "scenarios", "schema", "server", "skills", "tasks", "types"];
 
 /// Runs the named steps, or all.
 pub(crate) fn run(wanted: &[&str]) -> Result<()> {
