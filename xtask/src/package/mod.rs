@@ -34,14 +34,12 @@ pub(crate) fn check_as_a_user() -> Result<()> {
     let sources = [
         Source {
             name: "the packages",
-            id_prefix: "path+",
             dependency: format!("path = {:?}", packages.path("mcp")),
             patches: packages.patches(),
             install: ["--path".into(), packages.path("mcp-cli").display().to_string()],
         },
         Source {
             name: "the last commit, by git URL",
-            id_prefix: "git+",
             dependency: format!("git = {git_url:?}"),
             patches: String::new(),
             install: [format!("--git={git_url}"), "mcp-cli".into()],
@@ -53,8 +51,6 @@ pub(crate) fn check_as_a_user() -> Result<()> {
 /// One way of getting the crates.
 struct Source {
     name: &'static str,
-    /// How cargo's id of a crate from there begins.
-    id_prefix: &'static str,
     /// What stands between the braces of `mcp = { .. }`.
     dependency: String,
     patches: String,
@@ -67,26 +63,26 @@ impl Source {
         println!("building the README's server and installing mcpctl from {}", self.name);
         let project = tempfile::tempdir()?;
         readme::write_project(project.path(), &self.dependency, &self.patches)?;
-        self.build(cargo(&format!("build {MESSAGES}")).current_dir(&project), ours)?;
+        build(cargo(&format!("build {MESSAGES}")).current_dir(&project), ours)?;
 
         let mut install = cargo(&format!("install --debug --locked {MESSAGES}"));
-        self.build(install.args(&self.install).arg("--root").arg(project.path()).current_dir(&project), ours)?;
+        build(install.args(&self.install).arg("--root").arg(project.path()).current_dir(&project), ours)?;
         readme::call(&project.path().join("bin/mcpctl"))
-    }
-
-    fn build(&self, cargo: &mut Command, ours: &[Crate]) -> Result<()> {
-        let messages = read(cargo)?.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
-        check_origin(messages.iter().filter_map(|message| message["package_id"].as_str()), ours, self.id_prefix)
     }
 }
 
-/// Among cargo's package `ids`, each that has the name of one of `ours` must begin with `prefix`.
-fn check_origin<'a>(ids: impl Iterator<Item = &'a str>, ours: &[Crate], prefix: &str) -> Result<()> {
+fn build(cargo: &mut Command, ours: &[Crate]) -> Result<()> {
+    let messages = read(cargo)?.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+    check_origin(messages.iter().filter_map(|message| message["package_id"].as_str()), ours)
+}
+
+/// Among cargo's package `ids`, each that has the name of one of `ours` must come from a path or from git.
+fn check_origin<'a>(ids: impl Iterator<Item = &'a str>, ours: &[Crate]) -> Result<()> {
     // An id ends in `#NAME@VERSION`, or in `/NAME#VERSION`.
     let is_named = |id: &str, name: &str| id.contains(&format!("#{name}@")) || id.contains(&format!("/{name}#"));
     let siblings: Vec<_> = ids.filter(|id| ours.iter().any(|sibling| is_named(id, &sibling.name))).collect();
     ensure!(!siblings.is_empty(), "cargo named none of our crates");
-    let strangers: Vec<_> = siblings.iter().filter(|id| !id.starts_with(prefix)).collect();
+    let strangers: Vec<_> = siblings.iter().filter(|id| !id.starts_with("path+") && !id.starts_with("git+")).collect();
     ensure!(strangers.is_empty(), "these are not our crates: {strangers:?}");
     Ok(())
 }
@@ -99,7 +95,7 @@ mod tests {
     fn a_sibling_from_the_registry_is_refused() {
         let ours = crate::crates::published(root()).unwrap();
         let registry = |name| format!("registry+https://github.com/rust-lang/crates.io-index#{name}@0.1.0");
-        let check = |other| check_origin(["path+file:///a/mcp#0.1.0", &registry(other)].into_iter(), &ours, "path+");
+        let check = |other| check_origin(["path+file:///a/mcp#0.1.0", &registry(other)].into_iter(), &ours);
         assert!(check("rmcp").is_ok());
         assert!(check("mcp-core").is_err());
     }

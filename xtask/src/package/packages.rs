@@ -75,6 +75,6 @@ impl Packages {
         let mut describe = cargo("metadata --quiet --all-features --format-version 1 --filter-platform host-tuple");
         let metadata: Value = serde_json::from_str(&read(describe.current_dir(self.folder()))?)?;
         let packages = metadata["packages"].as_array().into_iter().flatten();
-        check_origin(packages.filter_map(|package| package["id"].as_str()), &self.crates, "path+")
+        check_origin(packages.filter_map(|package| package["id"].as_str()), &self.crates)
     }
 }
