@@ -44,7 +44,7 @@ fn cost(runtime: &Runtime, mut work: impl AsyncFnMut()) -> (u64, u64) {
     const RUNS: u64 = 10;
     runtime.block_on(work());
     let counted = allocation_counter::measure(|| (0..RUNS).for_each(|_| runtime.block_on(work())));
-    (counted.count_total / RUNS, counted.bytes_total / RUNS)
+    (counted.count_total.div_ceil(RUNS), counted.bytes_total.div_ceil(RUNS))
 }
 
 fn dispatch_cost(fillers: usize, request: &'static str, at_least: usize) -> (u64, u64) {

@@ -50,10 +50,10 @@ impl Relay {
         }
         builder
             .on(ListTools, handler!(|page, ctx| it => it.list_tools(page, &ctx)))
-            .on(ListPrompts, handler!(|page, ctx| it => it.pass::<ListPrompts>(page, &ctx)))
-            .on(ListResources, handler!(|page, ctx| it => it.pass::<ListResources>(page, &ctx)))
-            .on(ListResourceTemplates, handler!(|page, ctx| it => it.pass::<ListResourceTemplates>(page, &ctx)))
-            .on(Complete, handler!(|params, ctx| it => it.pass::<Complete>(params, &ctx)))
+            .on(ListPrompts, handler!(|page, ctx| it => it.pass(ListPrompts, page, &ctx)))
+            .on(ListResources, handler!(|page, ctx| it => it.pass(ListResources, page, &ctx)))
+            .on(ListResourceTemplates, handler!(|page, ctx| it => it.pass(ListResourceTemplates, page, &ctx)))
+            .on(Complete, handler!(|params, ctx| it => it.pass(Complete, params, &ctx)))
             .on(CallTool, handler!(|params, ctx| it => it.call_tool(params, &ctx)))
             .on(GetPrompt, handler!(|params, ctx| it => it.get_prompt(params, &ctx)))
             .on(ReadResource, handler!(|params, ctx| it => it.read_resource(params, &ctx)))
@@ -100,12 +100,12 @@ impl Relay {
         Ok(reply)
     }
 
-    async fn pass<M: Method>(&self, params: M::Params, ctx: &Context) -> Result<M::Result, ToolError> {
-        Ok(self.without_rounds(ctx, self.request::<M>(params, ctx)).await?)
+    async fn pass<M: Method>(&self, method: M, params: M::Params, ctx: &Context) -> Result<M::Result, ToolError> {
+        Ok(self.without_rounds(ctx, self.request(method, params, ctx)).await?)
     }
 
     async fn list_tools(&self, page: PaginatedParams, ctx: &Context) -> Result<ListToolsResult, ToolError> {
-        let mut page = self.pass::<ListTools>(page, ctx).await?;
+        let mut page = self.pass(ListTools, page, ctx).await?;
         let mut wrapped = lock(&self.wrapped_tools);
         for tool in &mut page.tools {
             tool.extra.remove("execution");
@@ -121,7 +121,7 @@ impl Relay {
         (params.input_responses, params.request_state) = (None, None);
         params.extra.remove("task");
         let is_wrapped = !ctx.revision().is_modern() && lock(&self.wrapped_tools).contains(&params.name);
-        let mut result = self.call(ctx, self.request::<CallTool>(params, ctx)).await?;
+        let mut result = self.call(ctx, self.request(CallTool, params, ctx)).await?;
         // The server wraps what is not an object, but cannot know that an object belongs to such a schema.
         if let Some(data) = result.structured_content.as_mut().filter(|data| is_wrapped && data.is_object()) {
             *data = RawJson::new(&BTreeMap::from([("result", &data)]))?;
@@ -131,7 +131,7 @@ impl Relay {
 
     async fn get_prompt(&self, mut params: GetPromptParams, ctx: &Context) -> Result<GetPromptResult, ToolError> {
         (params.input_responses, params.request_state) = (None, None);
-        self.call(ctx, self.request::<GetPrompt>(params, ctx)).await
+        self.call(ctx, self.request(GetPrompt, params, ctx)).await
     }
 
     async fn read_resource(
@@ -140,7 +140,7 @@ impl Relay {
         ctx: &Context,
     ) -> Result<ReadResourceResult, ToolError> {
         (read.input_responses, read.request_state) = (None, None);
-        let outcome = self.call(ctx, self.request::<ReadResource>(read, ctx)).await;
+        let outcome = self.call(ctx, self.request(ReadResource, read, ctx)).await;
         // A modern server tells a missing resource from other invalid params only by naming its URI.
         let is_missing = |error: &&RpcError| {
             let names_uri = error.data.as_ref().is_some_and(|data| data["uri"].is_string());
@@ -161,8 +161,8 @@ impl Relay {
         }
     }
 
-    fn request<M: Method>(&self, params: M::Params, ctx: &Context) -> Call<M::Result> {
-        self.prepared(self.upstream.client.request::<M>(params), ctx)
+    fn request<M: Method>(&self, method: M, params: M::Params, ctx: &Context) -> Call<M::Result> {
+        self.prepared(self.upstream.client.request(method, params), ctx)
     }
 
     /// How long to wait and what to cache is the host's choice. A modern host's capabilities may vary by request.

@@ -21,7 +21,7 @@ impl Relay {
         let _taker = self.upstream.logs.take(LoggingLevel::Debug, sender);
         let (sender, mut completions) = mpsc::channel(MAX_UNREAD);
         let _observer =
-            self.upstream.client.on_notification::<ElicitationComplete>(move |done| drop(sender.try_send(done)));
+            self.upstream.client.on_notification(ElicitationComplete, move |done| drop(sender.try_send(done)));
         let (mut asking, mut visits) = (FuturesUnordered::new(), Vec::new());
         loop {
             tokio::select! {

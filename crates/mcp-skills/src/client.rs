@@ -33,12 +33,12 @@ impl SkillsClient for Client {
             return Ok(Vec::new());
         }
         let pages = Pages::<ListSkillsResult, Skill> { split: |it| (it.skills, it.next_cursor), key: |it| &it.uri };
-        Ok(self.list_all::<ListSkills, _>(JsonObject::new(), pages).await?)
+        Ok(self.list_all(ListSkills, JsonObject::new(), pages).await?)
     }
 
     async fn get_skill(&self, uri: &str) -> Result<Skill, SkillError> {
         settings(self).ok_or(SkillError::Unsupported(EXTENSION_ID))?;
-        let skill = self.request::<GetSkill>(GetSkillParams { uri: uri.to_owned() }).await?.skill;
+        let skill = self.request(GetSkill, GetSkillParams { uri: uri.to_owned() }).await?.skill;
         if crate::uri::decode(&skill.uri) != crate::uri::decode(uri) {
             return Err(SkillError::refused(uri, "the server answered with another skill"));
         }
@@ -63,7 +63,7 @@ impl SkillsClient for Client {
         }
         let split = |page: ReadDirectoryResult| (page.resources, page.next_cursor);
         let params = JsonObject::from_iter([("uri".to_owned(), uri.into())]);
-        Ok(self.list_all::<ReadDirectory, Resource>(params, Pages { split, key: |child| &child.uri }).await?)
+        Ok(self.list_all(ReadDirectory, params, Pages::<_, Resource> { split, key: |child| &child.uri }).await?)
     }
 }
 

@@ -11,7 +11,7 @@ use mcp_core::client::Client;
 use mcp_core::server::{NoArguments, Server, ServerTool};
 use mcp_core::transport::in_memory;
 use mcp_http::redis::Redis;
-use mcp_tasks::store::MemoryStore;
+use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{FollowTasks, Started, TaskClient, TaskHandle, TaskStatus, TaskTool, Tasks};
 use tokio::sync::Semaphore;
 
@@ -23,7 +23,7 @@ const READS: usize = 5_000;
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let tasks = match std::env::args().nth(1).ok_or("name a store: memory, a SQLite file or a Redis URL")? {
-        name if name == "memory" => Tasks::new(MemoryStore::new()),
+        name if name == "memory" => Tasks::new(MemoryTaskStore::new()),
         url if url.contains("://") => Tasks::redis(Redis::open(&url)?),
         path => Tasks::sqlite(path)?,
     };

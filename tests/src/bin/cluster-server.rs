@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Parser;
 use mcp::prelude::*;
 use mcp::server::Kind;
-use mcp::tasks::store::MemoryStore;
+use mcp::tasks::store::MemoryTaskStore;
 use serde::Deserialize;
 use tokio::fs::OpenOptions;
 use tokio::io::AsyncWriteExt;
@@ -72,7 +72,7 @@ async fn main() -> mcp::Result<()> {
     let tasks = match (&flags.sqlite, &flags.redis) {
         (Some(path), _) => Tasks::sqlite(path)?,
         (None, Some(url)) => Tasks::redis(Redis::open(url)?),
-        (None, None) => Tasks::new(MemoryStore::new()),
+        (None, None) => Tasks::new(MemoryTaskStore::new()),
     };
     let tasks = tasks.limits(|limits| limits.lease = flags.lease_ms.map_or(limits.lease, Duration::from_millis));
     let mut host = Host::builder("cluster-server", env!("CARGO_PKG_VERSION"))

@@ -3,7 +3,7 @@
 use mcp::auth::{ResourceServer, Secret};
 use mcp::prelude::*;
 use mcp::tasks::Started;
-use mcp::tasks::store::MemoryStore;
+use mcp::tasks::store::MemoryTaskStore;
 use mcp::{Error, Revision, TransportError};
 
 #[mcp_tool(task, scope = "export", policy = |who| who.subject() != "user-c")]
@@ -18,7 +18,7 @@ async fn a_task_is_unknown_to_another_user_and_needs_its_scope() {
         let mut words = token.expose().split('+');
         Ok(Principal::new("issuer", words.next().unwrap()).with_scopes(words))
     };
-    let server = Server::builder("orders", "1").extension(Tasks::new(MemoryStore::new())).add(export_tool());
+    let server = Server::builder("orders", "1").extension(Tasks::new(MemoryTaskStore::new())).add(export_tool());
     let url = crate::serve(server, ResourceServer::new("https://login.example.com").verifier(verify)).await;
 
     for revision in [Revision::V2026_07_28, Revision::V2025_11_25] {

@@ -67,11 +67,11 @@ async fn custom_methods_travel_both_ways() {
     everywhere(async |cell| {
         let words = |text: &str| Words { text: text.into() };
         let whispers = Seen::new();
-        let client = cell.connect(builder().on_notification::<Whisper>(whispers.callback())).await;
-        assert_eq!(client.request::<Shout>(words("Hi")).await.unwrap(), words("HI"));
+        let client = cell.connect(builder().on_notification(Whisper, whispers.callback())).await;
+        assert_eq!(client.request(Shout, words("Hi")).await.unwrap(), words("HI"));
         assert_eq!(whispers.take(), [words("hi")]);
 
-        client.notify::<Whisper>(words("psst")).await.unwrap();
+        client.notify(Whisper, words("psst")).await.unwrap();
         assert_eq!(count(&client, "psst", 1).await, 1);
 
         let unknown = client.request_raw("example/unknown", json!({})).await;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use mcp::prelude::*;
-use mcp::tasks::store::{Phase, RedisStore, SqliteStore, TaskStore};
+use mcp::tasks::store::{Phase, RedisTaskStore, SqliteTaskStore, TaskStore};
 use mcp::tasks::{Started, Task, TaskStatus};
 use mcp_tests::redis::RedisServer;
 use mcp_tests::{HttpProgram, PATIENCE, Program};
@@ -211,12 +211,12 @@ impl Deployment {
     fn sqlite() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("tasks.db").display().to_string();
-        Self::new(Box::new(SqliteStore::open(&path).unwrap()), ["--sqlite".into(), path], None, folder)
+        Self::new(Box::new(SqliteTaskStore::open(&path).unwrap()), ["--sqlite".into(), path], None, folder)
     }
 
     fn redis(flags: &[&str]) -> Self {
         let redis = RedisServer::with(flags);
-        let store = RedisStore::new(Redis::open(&redis.url()).unwrap(), "cluster-server");
+        let store = RedisTaskStore::new(Redis::open(&redis.url()).unwrap(), "cluster-server");
         Self::new(Box::new(store), ["--redis".into(), redis.url()], Some(redis), tempfile::tempdir().unwrap())
     }
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use mcp::prelude::*;
-use mcp::tasks::store::{Admission, Phase, Record, RedisStore, Room, TaskStore, contract};
+use mcp::tasks::store::{Admission, Phase, Record, RedisTaskStore, Room, TaskStore, contract};
 use mcp_tests::redis::{RedisCluster, RedisSentinel, RedisServer};
 
-fn store(url: &str) -> RedisStore {
-    RedisStore::new(Redis::open(url).unwrap(), "test")
+fn store(url: &str) -> RedisTaskStore {
+    RedisTaskStore::new(Redis::open(url).unwrap(), "test")
 }
 
 fn queued() -> Record {
@@ -18,7 +18,7 @@ fn queued() -> Record {
 #[ignore = "needs Redis"]
 async fn it_keeps_the_contract_and_leaves_nothing_of_a_removed_task() {
     let redis = RedisServer::start();
-    contract::check(store(&redis.url()), store(&redis.url())).await;
+    contract::task_store(store(&redis.url()), store(&redis.url())).await;
     let mut keys: Vec<String> = redis.query(&["KEYS", "*"]);
     keys.sort();
     assert_eq!(keys, ["mcp:test:{tasks}:format", "mcp:test:{tasks}:work"]);
@@ -30,7 +30,7 @@ async fn it_keeps_the_contract_and_leaves_nothing_of_a_removed_task() {
 async fn it_keeps_the_contract_on_a_cluster_and_behind_a_sentinel() {
     let (cluster, sentinel) = (RedisCluster::start(), RedisSentinel::start());
     for url in [cluster.url(), sentinel.url()] {
-        contract::check(store(&url), store(&url)).await;
+        contract::task_store(store(&url), store(&url)).await;
     }
 }
 
@@ -38,7 +38,7 @@ async fn it_keeps_the_contract_on_a_cluster_and_behind_a_sentinel() {
 #[ignore = "needs Valkey"]
 async fn it_keeps_the_contract_on_valkey() {
     let valkey = RedisServer::valkey();
-    contract::check(store(&valkey.url()), store(&valkey.url())).await;
+    contract::task_store(store(&valkey.url()), store(&valkey.url())).await;
 }
 
 /// The layout of the keys. What is in a task's `state` and `call` has a fixture of its own, in `mcp-tasks`.

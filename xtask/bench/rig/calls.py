@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -82,6 +83,19 @@ def prose(length: int) -> str:
 def echo(length: int = 0, name: str = "echo") -> Call:
     message = prose(length) or MESSAGE
     return tool(name, {"message": message}, message)
+
+
+def irregular(length: int) -> Call:
+    """Words and escapes in no order, which no branch predictor learns."""
+    pieces = ["the", "of", "request", "x", "naïve", "世界", "🙂", '"quoted"', "C:\\dir", "\n", "\t", "{", "]", "0.25"]
+    message = " ".join(random.Random(length).choices(pieces, [9, 9, 9, 9] + [1] * 10, k=length // 4))
+    return tool("echo", {"message": message}, message)
+
+
+def encoded(length: int) -> Call:
+    """Base64, which has no escapes at all."""
+    message = base64.b64encode(random.Random(length).randbytes(length * 3 // 4)).decode()
+    return tool("echo", {"message": message}, message)
 
 
 def items(count: int) -> list[Json]:

@@ -85,6 +85,7 @@ def load(
             least = expected - 4 - (unfinished if len(replies) > 1 else 0)
             most = expected * 1.06 + 32 + unfinished  # With the framing of chunks.
             require(least < mean < most, f"replies of {mean:.0f} B under load, not {expected:.0f}")
-            return run["requests"] // len(replies), {"p50_us": run["p50"], "p99_us": run["p99"]}
+            # wrk times single requests, so an operation of several gets an estimate.
+            return run["requests"] // len(replies), {f"{cut}_us": run[cut] * len(replies) for cut in ("p50", "p99")}
 
         return server.measure(repeat)

@@ -8,7 +8,7 @@ import time
 from collections import deque
 
 from .calls import FIRST_ID, echo
-from .process import MEASURED_CORE, Command, Failed, Sample, Setting, spawn
+from .process import MEASURED_CORE, Command, Failed, Sample, Setting, percentiles, spawn
 
 
 def load(command: Command, setting: Setting, *, in_flight: int, length: int = 0) -> Sample:
@@ -40,11 +40,9 @@ def load(command: Command, setting: Setting, *, in_flight: int, length: int = 0)
                 if lines.count(needle) != room:
                     raise Failed(f"wrong reply under load: {lines[:200]!r}")
                 latencies.extend([now - sent.popleft() for _ in range(room)])
-            return len(latencies), {}
+            return len(latencies), percentiles(latencies)
 
-        sample = server.measure(run)
-        cuts = statistics.quantiles(latencies, n=100)
-        return {**sample, "p50_us": cuts[49] * 1e6, "p99_us": cuts[98] * 1e6}
+        return server.measure(run)
 
 
 def cold_start(command: Command, setting: Setting) -> Sample:

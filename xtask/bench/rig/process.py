@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import statistics
 import subprocess
 import threading
 import time
@@ -28,6 +29,11 @@ def require(condition: object, problem: str) -> None:
         raise Failed(problem)
 
 
+def percentiles(seconds: list[float]) -> Sample:
+    cuts = statistics.quantiles(seconds * 2, n=100, method="inclusive")  # Twice, since it takes no single value.
+    return {"p50_us": cuts[49] * 1e6, "p99_us": cuts[98] * 1e6}
+
+
 @dataclass(frozen=True)
 class Setting:
     seconds: int
@@ -45,10 +51,10 @@ class Process:
         self.stdin, self.stdout = process.stdin.fileno(), process.stdout.fileno()
 
     def cpu_seconds(self) -> tuple[float, float]:
-        """User and system time of all threads."""
+        """The time of all threads, exactly, and the system's part of it in ticks of 10 ms."""
+        clock = ~self.process.pid << 3 | 2  # What clock_getcpuclockid gives.
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        tick = os.sysconf("SC_CLK_TCK")
-        return int(fields[11]) / tick, int(fields[12]) / tick
+        return time.clock_gettime(clock), int(fields[12]) / os.sysconf("SC_CLK_TCK")
 
     def memory_kib(self, field: str) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -60,16 +66,15 @@ class Process:
         before, start = self.cpu_seconds(), time.perf_counter()
         operations, figures = load()
         elapsed = time.perf_counter() - start
-        user, system = (now - then for now, then in zip(self.cpu_seconds(), before))
+        cpu, system = (now - then for now, then in zip(self.cpu_seconds(), before))
         require(operations, "nothing was done")
         return {
-            "cpu_us": (user + system) / operations * 1e6,
-            "user_us": user / operations * 1e6,
+            "cpu_us": cpu / operations * 1e6,
             "sys_us": system / operations * 1e6,
             "rps": operations / elapsed,
             **figures,
             "peak_mib": self.memory_kib("VmHWM") / 1024,
-            "busy": (user + system) / elapsed,
+            "busy": cpu / elapsed,
         }
 
     def read(self) -> bytes:

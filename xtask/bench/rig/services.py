@@ -23,7 +23,7 @@ console.log(JSON.stringify({key: {...publicKey.export({format: "jwk"}), kid: "k1
 """
 
 
-def with_issuer(workload: Callable[..., Sample], command: Command, setting: Setting) -> Sample:
+def with_issuer(workload: Callable[..., Sample], command: Command, setting: Setting, flags: Sequence[str] = ()) -> Sample:
     """The server trusts a mock issuer, and every request carries one RS256 token of it."""
 
     class Issuer(http.server.BaseHTTPRequestHandler):
@@ -41,7 +41,7 @@ def with_issuer(workload: Callable[..., Sample], command: Command, setting: Sett
         signed = json.loads(subprocess.check_output(["node", "--eval", SIGN, url]))
         threading.Thread(target=issuer.serve_forever, daemon=True).start()
         try:
-            return workload(command, setting, flags=["--issuer", url], token=signed["token"])
+            return workload(command, setting, flags=[*flags, "--issuer", url], token=signed["token"])
         finally:
             issuer.shutdown()
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from http.client import HTTPResponse
+from itertools import pairwise
 
 from .calls import FIRST_ID, Call, Json, progress, tool
 from .over_http import connect, open_session, post, session_headers
-from .process import Command, Sample, Setting, require, spawn_http
+from .process import Command, Sample, Setting, percentiles, require, spawn_http
 
 IDLE_COUNT, IDLE_WARMUP = 2000, 20
 URI = "text://1"
@@ -41,22 +43,18 @@ def idle_memory(command: Command, setting: Setting, *, sessions: bool) -> Sample
 
 
 def fan_out(command: Command, setting: Setting, *, listeners: int) -> Sample:
-    """An operation is one notification that reaches one listener."""
+    """An operation is one notification that reaches one listener. The latency is that of reaching them all."""
     touch = tool("touch", {"uri": URI}, "touched")
     with spawn_http(command, setting) as (server, port), ExitStack() as held:
         streams = [listen(held, port, {"resourceSubscriptions": [URI]}) for _ in range(listeners)]
         link = held.enter_context(connect(port))
 
-        def announce() -> tuple[int, Sample]:
-            delivered, end = 0, time.perf_counter() + setting.seconds
-            while time.perf_counter() < end:
-                touch.verify(post(link, touch.headers(), touch.body(FIRST_ID)).read(), FIRST_ID)
-                for stream in streams:
-                    require(any(b"resources/updated" in line for line in stream), "a listener was not told")
-                delivered += listeners
-            return delivered, {}
+        def announce(_: int) -> None:
+            touch.verify(post(link, touch.headers(), touch.body(FIRST_ID)).read(), FIRST_ID)
+            for stream in streams:
+                require(any(b"resources/updated" in line for line in stream), "a listener was not told")
 
-        return server.measure(announce)
+        return server.measure(partial(repeat, announce, setting, listeners))
 
 
 def resumption(command: Command, setting: Setting, *, steps: int, flags: Sequence[str] = ()) -> Sample:
@@ -65,14 +63,18 @@ def resumption(command: Command, setting: Setting, *, steps: int, flags: Sequenc
     with spawn_http([*command, "--sessions", *flags], setting) as (server, port), connect(port) as link:
         headers = session_headers(open_session(link))
 
-        def call_and_replay() -> tuple[int, Sample]:
-            request_id, end = FIRST_ID, time.perf_counter() + setting.seconds
-            while time.perf_counter() < end:
-                request_id += 1
-                events = post(link, headers, call.body(request_id, stateless=False)).read()
-                first = re.findall(rb"^id: ?(\S+)", events, re.MULTILINE)[0].decode()
-                link.request("GET", "/mcp", headers={**headers, "Last-Event-ID": first})
-                call.verify(link.getresponse().read(), request_id)
-            return request_id - FIRST_ID, {}
+        def call_and_replay(turn: int) -> None:
+            events = post(link, headers, call.body(FIRST_ID + turn, stateless=False)).read()
+            first = re.findall(rb"^id: ?(\S+)", events, re.MULTILINE)[0].decode()
+            link.request("GET", "/mcp", headers={**headers, "Last-Event-ID": first})
+            call.verify(link.getresponse().read(), FIRST_ID + turn)
 
-        return server.measure(call_and_replay)
+        return server.measure(partial(repeat, call_and_replay, setting, 1))
+
+
+def repeat(act: Callable[[int], None], setting: Setting, operations_each: int) -> tuple[int, Sample]:
+    times = [time.perf_counter()]
+    while times[-1] < times[0] + setting.seconds:
+        act(len(times))
+        times.append(time.perf_counter())
+    return (len(times) - 1) * operations_each, percentiles([end - start for start, end in pairwise(times)])

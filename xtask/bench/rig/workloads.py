@@ -58,10 +58,11 @@ MAIN = {
 }
 
 WIDE = {
-    "echo": both(http(ECHO)),
     "blocking": both(http(single(calls.echo, 0, "echo_blocking"))),
     "text-100k": both(http(single(calls.echo, 100 * KIB), 8)),
     "text-10m": both(http(single(calls.echo, 10 * MIB), 2)),
+    "text-irregular-1m": both(http(single(calls.irregular, MIB), 8)),
+    "text-base64-1m": both(http(single(calls.encoded, MIB), 8)),
     "orders-200": both(http(single(calls.orders, 200))),
     **{f"constrained-{n}": both(http(single(calls.constrained, n))) for n in (20, 200)},
     **{f"repaired-{n}": alone(http(single(calls.orders, n, str))) for n in (20, 200)},
@@ -75,15 +76,20 @@ WIDE = {
     },
     **{f"list-{n}": both(http(calls.list_tools(n), 2, "--filler", str(n))) for n in (500, 5000)},
     "echo-among-5000": both(http(ECHO, 64, "--filler", "5000")),
-    "injected": alone(http(single(calls.echo, 0, "echo_injected"))),
-    "observed": alone(http(ECHO, 64, "--observed")),
-    "jwt": alone(partial(with_issuer, http(ECHO))),
+    **{f"plain-{n}k": both(http(single(calls.echo, n * KIB))) for n in (1, 10)},
+    **{f"injected-{n}k": alone(http(single(calls.echo, n * KIB, "echo_injected"))) for n in (1, 10)},
+    **{f"observed-{n}k": alone(http(single(calls.echo, n * KIB), 64, "--observed")) for n in (1, 10)},
+    **{f"jwt-{n}k": alone(partial(with_issuer, http(single(calls.echo, n * KIB)))) for n in (1, 10)},
+    "jwt-uncached-1k": alone(partial(with_issuer, http(single(calls.echo, KIB)), flags=["--uncached"])),
     **{f"progress-{n}": both(http(single(calls.progress, n))) for n in (10, 100)},
     **{f"input-{n}k": both(http(calls.input_round(n * KIB))) for n in (1, 10)},
     **{f"task-{n}k": both(http(calls.task(n * KIB), 8)) for n in (1, 10)},
     **{f"fan-out-{n}": both(partial(streams.fan_out, listeners=n)) for n in (1000, 10_000)},
-    "redis-session": alone(partial(with_redis, http(ECHO), flags=["--sessions"])),
-    **{f"resume-{n}": alone(partial(streams.resumption, steps=n)) for n in (10, 100)},
+    **{
+        f"redis-session-{n}k": alone(partial(with_redis, http(single(calls.echo, n * KIB)), flags=["--sessions"]))
+        for n in (1, 10)
+    },
+    **{f"resume-{n}": both(partial(streams.resumption, steps=n)) for n in (10, 100)},
     **{f"redis-resume-{n}": alone(partial(with_redis, partial(streams.resumption, steps=n))) for n in (10, 100)},
     "stdio-1m": Workload(SDK_SERVERS, stdio(over_stdio.load, in_flight=1, length=MIB)),
     "client-http-serial": client(CLIENTS, over_http=True, in_flight=1),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcp::jsonrpc::{ErrorCode, RpcError};
 use mcp::prelude::*;
 use mcp::server::{Next, ServerBuilder};
-use mcp::tasks::store::MemoryStore;
+use mcp::tasks::store::MemoryTaskStore;
 use mcp::types::{Implementation, LoggingLevel};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
@@ -104,7 +104,7 @@ pub(crate) fn builder() -> ServerBuilder {
             ctx.extension::<Jobs>().unwrap().polls.fetch_add((ctx.method() == "tasks/get").into(), SeqCst);
             next.run()
         })
-        .extension(Tasks::new(MemoryStore::new()))
+        .extension(Tasks::new(MemoryTaskStore::new()))
 }
 
 pub(crate) struct Shop {

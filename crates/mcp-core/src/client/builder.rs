@@ -146,7 +146,11 @@ impl ClientBuilder {
     }
 
     /// Answers a legacy server's requests of a method of your own.
-    pub fn on_request<M: Method, F>(mut self, handler: impl Fn(M::Params) -> F + Send + Sync + 'static) -> Self
+    pub fn on_request<M: Method, F>(
+        mut self,
+        _method: M,
+        handler: impl Fn(M::Params) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<M::Result, BoxError>> + Send + 'static,
     {
@@ -159,7 +163,11 @@ impl ClientBuilder {
     }
 
     /// Runs `handler` for each such notification, in the order they came. It must not block.
-    pub fn on_notification<N: NotificationMethod>(self, handler: impl Fn(N::Params) + Send + Sync + 'static) -> Self {
+    pub fn on_notification<N: NotificationMethod>(
+        self,
+        _method: N,
+        handler: impl Fn(N::Params) + Send + Sync + 'static,
+    ) -> Self {
         self.on_any_notification(typed::<N>(handler))
     }
 
@@ -171,7 +179,7 @@ impl ClientBuilder {
 
     /// Runs `handler` for each of the server's log messages. Ask for them with [`log_level`](Self::log_level).
     pub fn on_log(self, handler: impl Fn(LoggingMessageParams) + Send + Sync + 'static) -> Self {
-        self.on_notification::<LoggingMessage>(handler)
+        self.on_notification(LoggingMessage, handler)
     }
 
     /// Asks for log messages of `level` and above.

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::RawRequest;
 use super::flow::COMPLETE;
-use crate::jsonrpc::{Notification, RawResult};
+use crate::jsonrpc::{Notification, Part, RawResult};
 use crate::types::method::{Discover, ListPrompts, ListResourceTemplates, ListResources, ListTools, ReadResource};
 use crate::types::notification::{PromptListChanged, ResourceListChanged, ResourceUpdated, ToolListChanged};
 use crate::types::{CacheScope, Method, NotificationMethod};
@@ -130,14 +130,9 @@ impl Cache {
 }
 
 fn hints(result: &RawResult) -> Option<(Duration, Option<CacheScope>)> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Hints {
-        ttl_ms: f64,
-        cache_scope: Option<CacheScope>,
-    }
-    let hints: Hints = serde_json::from_str(result.as_str()).ok()?;
-    (hints.ttl_ms >= 1.0).then(|| (Duration::from_millis(hints.ttl_ms as u64), hints.cache_scope))
+    let ttl_ms = result.get(Part::TtlMs)?.parse::<f64>().ok().filter(|ttl_ms| *ttl_ms >= 1.0)?;
+    let scope = result.get(Part::CacheScope).map(crate::json::decode).transpose().ok()?;
+    Some((Duration::from_millis(ttl_ms as u64), scope))
 }
 
 /// Whether `uri` is the resource `outer` or a part of it. An update may name a part of what was subscribed to.

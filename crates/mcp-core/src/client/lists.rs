@@ -30,13 +30,13 @@ impl Client {
     /// Every prompt.
     pub async fn list_prompts(&self) -> Result<Vec<Prompt>> {
         let pages = Pages::<ListPromptsResult, Prompt> { split: |it| (it.prompts, it.next_cursor), key: |it| &it.name };
-        self.list_all::<ListPrompts, _>(JsonObject::new(), pages).await
+        self.list_all(ListPrompts, JsonObject::new(), pages).await
     }
 
     /// Every resource that has a fixed URI.
     pub async fn list_resources(&self) -> Result<Vec<Resource>> {
         let split = |page: ListResourcesResult| (page.resources, page.next_cursor);
-        self.list_all::<ListResources, Resource>(JsonObject::new(), Pages { split, key: |resource| &resource.uri })
+        self.list_all(ListResources, JsonObject::new(), Pages::<_, Resource> { split, key: |resource| &resource.uri })
             .await
     }
 
@@ -44,32 +44,37 @@ impl Client {
     pub async fn list_resource_templates(&self) -> Result<Vec<ResourceTemplate>> {
         let split = |page: ListResourceTemplatesResult| (page.resource_templates, page.next_cursor);
         let pages = Pages::<_, ResourceTemplate> { split, key: |template| &template.uri_template };
-        self.list_all::<ListResourceTemplates, _>(JsonObject::new(), pages).await
+        self.list_all(ListResourceTemplates, JsonObject::new(), pages).await
     }
 
     /// Every item of any paged method, such as an extension's. Each request has `params` and its cursor.
-    pub async fn list_all<M: Method, T>(&self, params: JsonObject, pages: Pages<M::Result, T>) -> Result<Vec<T>> {
+    pub async fn list_all<M: Method, T>(
+        &self,
+        _method: M,
+        params: JsonObject,
+        pages: Pages<M::Result, T>,
+    ) -> Result<Vec<T>> {
         self.list::<M, T>(&params, pages, false).await
     }
 
     /// One page of tools: the first, or the one at an earlier page's `next_cursor`.
     pub fn list_tools_page(&self, cursor: Option<String>) -> Call<ListToolsResult> {
-        self.request::<ListTools>(page_at(cursor))
+        self.request(ListTools, page_at(cursor))
     }
 
     /// One page of prompts.
     pub fn list_prompts_page(&self, cursor: Option<String>) -> Call<ListPromptsResult> {
-        self.request::<ListPrompts>(page_at(cursor))
+        self.request(ListPrompts, page_at(cursor))
     }
 
     /// One page of resources.
     pub fn list_resources_page(&self, cursor: Option<String>) -> Call<ListResourcesResult> {
-        self.request::<ListResources>(page_at(cursor))
+        self.request(ListResources, page_at(cursor))
     }
 
     /// One page of resource templates.
     pub fn list_resource_templates_page(&self, cursor: Option<String>) -> Call<ListResourceTemplatesResult> {
-        self.request::<ListResourceTemplates>(page_at(cursor))
+        self.request(ListResourceTemplates, page_at(cursor))
     }
 
     pub(super) async fn list_tools_from(&self, fresh: bool) -> Result<Vec<Tool>> {

@@ -127,7 +127,7 @@ impl Client {
 
     /// Reads a resource.
     pub fn read_resource(&self, uri: impl Into<String>) -> Call<ReadResourceResult> {
-        self.request::<ReadResource>(ReadResourceParams::new(uri))
+        self.request(ReadResource, ReadResourceParams::new(uri))
     }
 
     /// Reads the resource that an RFC 6570 `template` names once `variables` are filled in.
@@ -142,11 +142,11 @@ impl Client {
 
     /// Asks how an argument of a prompt or a resource template could go on.
     pub fn complete(&self, params: CompleteParams) -> Call<CompleteResult> {
-        self.request::<Complete>(params)
+        self.request(Complete, params)
     }
 
     /// Sends any request whose method has a marker type.
-    pub fn request<M: Method>(&self, params: M::Params) -> Call<M::Result> {
+    pub fn request<M: Method>(&self, _method: M, params: M::Params) -> Call<M::Result> {
         Call::typed(self, RawRequest::new(M::NAME, &params))
     }
 
@@ -156,7 +156,7 @@ impl Client {
     }
 
     /// Sends any notification whose method has a marker type.
-    pub async fn notify<N: NotificationMethod>(&self, params: N::Params) -> Result<()> {
+    pub async fn notify<N: NotificationMethod>(&self, _method: N, params: N::Params) -> Result<()> {
         self.notify_raw(N::NAME, params).await
     }
 
@@ -172,6 +172,7 @@ impl Client {
     /// Runs `handler` for each such notification, until the returned value is dropped. It must not block.
     pub fn on_notification<N: NotificationMethod>(
         &self,
+        _method: N,
         handler: impl Fn(N::Params) + Send + Sync + 'static,
     ) -> HandlerGuard {
         self.on_any_notification(observers::typed::<N>(handler))

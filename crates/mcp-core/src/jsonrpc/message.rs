@@ -1,13 +1,12 @@
 //! Received messages. They share the received bytes, so they are cheap to clone, and decode only on demand.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use bytes::Bytes;
 use bytestring::ByteString;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::outline::{Outline, Part, span_in};
+use super::outline::{Outline, Part};
 use super::{Frame, RequestId, RpcError};
 use crate::MessageLimits;
 use crate::json::{self, DecodeError, RawJson};
@@ -79,47 +78,55 @@ pub struct Response {
 }
 
 /// The `result` of a response, not yet decoded.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct RawResult {
-    text: ByteString,
-    /// Where the value of `resultType` lies in `text`.
-    result_type: Option<Range<usize>>,
+    pub(super) message: ByteString,
+    pub(super) outline: Outline,
 }
 
 impl RawResult {
-    /// `result_type` is a slice of `text`.
-    pub(super) fn new(text: ByteString, result_type: Option<&str>) -> Self {
-        Self { result_type: result_type.map(|piece| span_in(&text, piece)), text }
-    }
-
     /// The JSON text.
     pub fn as_str(&self) -> &str {
-        &self.text
+        self.outline.raw(&self.message, Part::Result).unwrap_or(&self.message)
     }
 
     /// Decodes the result.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
-        json::decode(&self.text)
+        json::decode(self.as_str())
     }
 
     /// Its `resultType`. A legacy result has none, and is `complete`.
     pub fn result_type(&self) -> Result<Cow<'_, str>, DecodeError> {
-        let Some(span) = self.result_type.clone() else { return Ok("complete".into()) };
-        json::string(&self.text[span]).ok_or_else(|| DecodeError::new("resultType", "expected a string"))
+        let Some(text) = self.get(Part::ResultType) else { return Ok("complete".into()) };
+        json::string(text).ok_or_else(|| DecodeError::new("resultType", "expected a string"))
     }
 
     /// A copy that does not keep the buffer that it arrived in alive.
     #[doc(hidden)]
     pub fn detached(&self) -> Self {
-        Self { text: self.as_str().into(), result_type: self.result_type.clone() }
+        Self::of(self.as_str().into())
+    }
+
+    /// The JSON text of `part`, unless it is absent or null.
+    pub(crate) fn get(&self, part: Part) -> Option<&str> {
+        self.outline.get(&self.message, part)
+    }
+
+    /// A result with no message around it.
+    fn of(text: ByteString) -> Self {
+        Self { outline: Outline::of(&text, Part::Result, usize::MAX).unwrap_or_default(), message: text }
     }
 }
 
 impl From<RawJson> for RawResult {
     fn from(result: RawJson) -> Self {
-        let text = ByteString::from(result.into_text());
-        let outline = Outline::of(&text, Part::Result, usize::MAX).unwrap_or_default();
-        Self::new(text.clone(), outline.get(&text, Part::ResultType))
+        Self::of(result.into_text().into())
+    }
+}
+
+impl std::fmt::Debug for RawResult {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("RawResult").field(&self.as_str()).finish()
     }
 }
 

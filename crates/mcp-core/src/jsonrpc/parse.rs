@@ -47,6 +47,10 @@ impl Message {
                 let invalid = unreadable(&bytes, error);
                 return Err(InvalidMessage { expects_reply: invalid.id.is_some(), ..invalid });
             }
+            Err(Flaw::Repeated { key, within: Part::Result }) => {
+                let error = RpcError::invalid_request(format!("Invalid response: duplicate field `{key}`"));
+                return Err(InvalidMessage { expects_reply: false, ..unreadable(&bytes, error) });
+            }
             Err(Flaw::Repeated { key, .. }) => {
                 RpcError::invalid_request(format!("Invalid request: duplicate field `{key}`"))
             }
@@ -70,7 +74,7 @@ fn classify(text: ByteString, outline: Outline) -> Result<Message, InvalidMessag
                 Ok(error) => Err(error),
                 Err(problem) => return Err(invalid(id, &format!("Invalid error response: {problem}"))),
             },
-            (Some(result), None) => Ok(RawResult::new(text.slice_ref(result), outline.get(&text, Part::ResultType))),
+            (Some(_), None) => Ok(RawResult { message: text, outline }),
             (None, None) => return Err(invalid(id, r#"Invalid request: no "method", "result" or "error""#)),
         };
         return Ok(Message::Response(Response { id, result }));

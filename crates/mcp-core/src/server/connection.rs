@@ -24,6 +24,8 @@ const BURST: usize = 128;
 const THREADS: usize = 512;
 /// The running requests of a connection may together be as long as this many of the longest.
 const LONGEST_AT_ONCE: usize = 8;
+/// Pings that may run beyond the limits.
+const SPARE_PINGS: usize = 16;
 /// Requests are weighed in these units. Those shorter than one are bounded well enough by their number.
 const WEIGHT_BYTES: usize = 16 << 10;
 
@@ -56,8 +58,9 @@ impl Server {
         let slots = Arc::new(Semaphore::new(self.slot_count() as usize));
         let longest = self.limits().message.max_bytes.min(u32::MAX as usize);
         let weights = Arc::new(Semaphore::new(longest / WEIGHT_BYTES * LONGEST_AT_ONCE));
+        let pings = Arc::new(Semaphore::new(SPARE_PINGS));
         let connection =
-            Connection { server: self.clone(), id, caller, link: link.clone(), slots, weights, changes: None };
+            Connection { server: self.clone(), id, caller, link: link.clone(), slots, weights, pings, changes: None };
 
         // As tasks, the two halves wake each other without going through the thread that called `block_on`.
         let mut halves = JoinSet::new();
@@ -109,6 +112,7 @@ struct Connection {
     link: Arc<Link>,
     slots: Arc<Semaphore>,
     weights: Arc<Semaphore>,
+    pings: Arc<Semaphore>,
     /// Ends the task that sends change notifications to a legacy client.
     changes: Option<AbortHandle>,
 }
@@ -150,17 +154,14 @@ impl Connection {
             self.send_changes();
         }
         let (count, id) = match &message {
-            // A busy server must not be taken for a dead one.
-            Message::Request(ping) if ping.method() == method::Ping::NAME && self.slots.available_permits() == 0 => {
-                (0, Some(&ping.id))
-            }
             Message::Request(request) => (1, Some(&request.id)),
             Message::Batch(members) => (members.len().min(self.server.slot_count() as usize) as u32, None),
             Message::Notification(_) | Message::Response(_) => {
                 return self.accept_one_way(message, length, introduce(self.current_caller()));
             }
         };
-        let admitted = self.admit(count, length).and_then(|slot| self.initialize(&message).map(|()| slot));
+        let admitted = self.admit(count, length).or_else(|busy| self.admit_ping(&message).ok_or(busy));
+        let admitted = admitted.and_then(|slot| self.initialize(&message).map(|()| slot));
         match admitted {
             Ok(slot) => self.spawn(self.server.dispatch(message, introduce(self.current_caller())), slot),
             Err(error) => self.link.outlet.push(Frame::error(id, &error)),
@@ -184,6 +185,12 @@ impl Connection {
         let slot = self.slots.clone().try_acquire_many_owned(count).map_err(too_many).map_err(RpcError::busy)?;
         let weigh = || self.weights.clone().try_acquire_many_owned((length / WEIGHT_BYTES) as u32).map_err(too_long);
         Ok((slot, (length >= WEIGHT_BYTES).then(weigh).transpose().map_err(RpcError::busy)?))
+    }
+
+    /// A busy server must not be taken for a dead one.
+    fn admit_ping(&self, message: &Message) -> Option<Slot> {
+        let is_ping = matches!(message, Message::Request(request) if request.method() == method::Ping::NAME);
+        is_ping.then(|| self.pings.clone().try_acquire_owned().ok()).flatten().map(|slot| (slot, None))
     }
 
     fn reject(&self, invalid: InvalidMessage) {

@@ -15,7 +15,7 @@ pub struct Limits {
     /// Items on one page of a list. The default is 1,000, since some hosts read only the first page.
     pub page_size: usize,
     /// Rounds of input in one call. The default is 32.
-    pub max_input_rounds: u32,
+    pub max_input_rounds: usize,
     /// How long sealed state stays valid. The default is 15 minutes.
     pub state_lifetime: Duration,
     /// How long a call waits for a legacy client's answer. The default is 15 minutes.

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::Poll;
 
 use futures_util::{Stream, StreamExt};
@@ -16,12 +16,14 @@ use crate::util::lock;
 
 /// Senders wait, and a server stops reading, while this much is unwritten.
 const FULL_BYTES: usize = 1 << 20;
+/// Work that has begun may hold what others need, so it is halted only once this much is.
+const OVERFULL_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub(crate) struct Outlet {
     queue: Mutex<Queue>,
-    /// Follows the queue, and is read without its lock.
-    full: AtomicBool,
+    /// Includes the batch that is being written, and is 0 once closed. It changes only under the queue's lock.
+    unwritten_bytes: AtomicUsize,
     filled: Notify,
     drained: Notify,
 }
@@ -29,8 +31,6 @@ pub(crate) struct Outlet {
 #[derive(Default)]
 struct Queue {
     frames: Vec<Frame>,
-    /// Includes the batch that is being written.
-    unwritten_bytes: usize,
     closed: bool,
 }
 
@@ -41,11 +41,8 @@ impl Outlet {
         if queue.closed {
             return;
         }
-        queue.unwritten_bytes += frame.len();
+        self.unwritten_bytes.fetch_add(frame.len(), SeqCst);
         queue.frames.push(frame);
-        if queue.unwritten_bytes >= FULL_BYTES {
-            self.full.store(true, SeqCst);
-        }
         if queue.frames.len() == 1 {
             self.filled.notify_one();
         }
@@ -62,21 +59,26 @@ impl Outlet {
         }
     }
 
-    /// The next of `messages`, which are not polled while the queue is full. So replies that nobody reads are not made.
+    /// The next of `messages`. They are not asked until there is room, so that replies which nobody reads are not made.
     pub(crate) async fn next_of<S: Stream + Unpin>(&self, messages: &mut S) -> Option<S::Item> {
         loop {
-            let unless_full =
-                poll_fn(|cx| if self.is_full() { Poll::Ready(None) } else { messages.poll_next_unpin(cx).map(Some) });
-            match unless_full.await {
-                Some(next) => return next,
-                None => Box::pin(self.room()).await,
+            if self.is_full() {
+                Box::pin(self.room()).await;
+            }
+            let unless_overfull = poll_fn(|cx| match self.unwritten_bytes.load(SeqCst) {
+                OVERFULL_BYTES.. => Poll::Ready(None),
+                _ => messages.poll_next_unpin(cx).map(Some),
+            });
+            if let Some(next) = unless_overfull.await {
+                return next;
             }
         }
     }
 
     /// Lets [`Self::write_to`] finish once the queue is empty.
     pub(crate) fn close(&self) {
-        self.relieve(|queue| queue.closed = true);
+        lock(&self.queue).closed = true;
+        self.release(usize::MAX);
         self.filled.notify_one();
     }
 
@@ -85,7 +87,7 @@ impl Outlet {
         while let Some(frames) = self.next_batch().await {
             let bytes: usize = frames.iter().map(Frame::len).sum();
             writer.write(frames).await.inspect_err(|_| self.close())?;
-            self.relieve(|queue| queue.unwritten_bytes -= bytes);
+            self.release(bytes);
         }
         writer.close().await
     }
@@ -105,15 +107,16 @@ impl Outlet {
         }
     }
 
-    fn relieve(&self, change: impl FnOnce(&mut Queue)) {
-        let mut queue = lock(&self.queue);
-        change(&mut queue);
-        if (queue.closed || queue.unwritten_bytes < FULL_BYTES) && self.full.swap(false, SeqCst) {
+    fn release(&self, bytes: usize) {
+        let _queue = lock(&self.queue);
+        let before = self.unwritten_bytes.load(SeqCst);
+        self.unwritten_bytes.store(before.saturating_sub(bytes), SeqCst);
+        if before >= FULL_BYTES {
             self.drained.notify_waiters();
         }
     }
 
     fn is_full(&self) -> bool {
-        self.full.load(SeqCst)
+        self.unwritten_bytes.load(SeqCst) >= FULL_BYTES
     }
 }

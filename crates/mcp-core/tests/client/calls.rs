@@ -140,10 +140,9 @@ async fn custom_methods_are_typed_in_both_directions() {
         type Params = Number;
         type Result = Number;
     }
-    let doubling = builder().on_request::<Double, _>(|Number { n }| async move { Ok(Number { n: 2 * n }) });
+    let doubling = builder().on_request(Double, |Number { n }| async move { Ok(Number { n: 2 * n }) });
     let (client, mut peer) = connect(doubling, LEGACY).await;
-    let (result, request) =
-        join!(client.request::<Double>(Number { n: 2 }), peer.answer(Double::NAME, json!({"n": 4})));
+    let (result, request) = join!(client.request(Double, Number { n: 2 }), peer.answer(Double::NAME, json!({"n": 4})));
     assert_eq!((result.unwrap(), &request["params"]), (Number { n: 4 }, &json!({"n": 2})));
     assert_eq!(peer.ask(Double::NAME, json!({"n": 5})).await["result"], json!({"n": 10}));
     assert_eq!(peer.ask(Double::NAME, json!({"n": "x"})).await["error"]["code"], -32602);
@@ -175,8 +174,8 @@ async fn notification_handlers_are_several_removable_and_may_panic() {
     let (seen, record) = Seen::new();
     let (client, mut peer) = connect(builder().on_any_notification(|_| panic!("a bug")), LEGACY).await;
     let record_too = record.clone();
-    let first = client.on_notification::<ToolListChanged>(move |_| record("first"));
-    let _second = client.on_notification::<ToolListChanged>(move |_| record_too("second"));
+    let first = client.on_notification(ToolListChanged, move |_| record("first"));
+    let _second = client.on_notification(ToolListChanged, move |_| record_too("second"));
     peer.notify("tools/list_changed", json!({})).await;
     peer.still_serves(&client).await;
     drop(first);

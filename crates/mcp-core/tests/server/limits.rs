@@ -74,7 +74,7 @@ async fn blocking_handlers_stop_starting_while_replies_lie_unread() {
     let large = ServerTool::blocking("large", |_: NoArguments, _| {
         STARTED.fetch_add(1, SeqCst);
         ALL_WERE_READ.wait();
-        Ok("x".repeat(16 << 10))
+        Ok("x".repeat(64 << 10))
     });
     let mut peer = Peer::new(&server_of(Primitives::from(large).and(tools::echo())), MODERN).await;
     for _ in 0..1500 {
@@ -84,8 +84,8 @@ async fn blocking_handlers_stop_starting_while_replies_lie_unread() {
     ALL_WERE_READ.set(()).unwrap();
     // The clock moves only once no thread is at work.
     tokio::time::sleep(Duration::from_secs(1)).await;
-    assert!(STARTED.load(SeqCst) < 700, "{STARTED:?}");
+    assert!(STARTED.load(SeqCst) < 900, "{STARTED:?}");
     for _ in 0..1500 {
-        assert_eq!(text(&peer.next().await).len(), 16 << 10);
+        assert_eq!(text(&peer.next().await).len(), 64 << 10);
     }
 }

@@ -1,6 +1,6 @@
 //! The sections that configure the server itself: `[limits]` and `[sealing]`.
 
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use mcp_core::server::{Limits, SealingKey, ServerBuilder};
@@ -37,7 +37,7 @@ limit_settings! {
     max_depth: NonZeroUsize, in message;
     max_running_requests: NonZeroUsize;
     page_size: NonZeroUsize;
-    max_input_rounds: NonZeroU32;
+    max_input_rounds: NonZeroUsize;
     state_lifetime: Duration;
     answer_timeout: Duration;
     max_listen_streams: usize;

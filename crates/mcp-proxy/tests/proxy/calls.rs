@@ -7,7 +7,7 @@ use mcp_core::transport::in_memory;
 use mcp_core::types::*;
 use mcp_core::{Error, Revision};
 use mcp_proxy::Proxy;
-use mcp_tasks::store::MemoryStore;
+use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{TaskSupport, TaskTool, Tasks};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -73,7 +73,7 @@ async fn each_end_is_told_what_the_other_can_do() {
             Ok(json!([ctx.client_info().unwrap().name, can.supports_form(), can.supports_url(), can.supports_roots()]))
         });
         let host = host().on_elicit(|_| async { Ok(ElicitResult::decline()) });
-        let server = upstream().instructions("Be brief.").add(caller).extension(Tasks::new(MemoryStore::new()));
+        let server = upstream().instructions("Be brief.").add(caller).extension(Tasks::new(MemoryTaskStore::new()));
         let Rig { host, .. } = Rig::new(eras, host, server).await;
 
         let seen: Value = host.call("caller", ()).await.unwrap().parse().unwrap();
@@ -165,7 +165,7 @@ async fn cancelling_stops_the_upstream_handler() {
 async fn a_task_is_followed_for_a_host_that_knows_no_tasks() {
     for eras in PAIRINGS {
         let job = tool("job", |_| async { Ok("done") }).task(TaskSupport::Required);
-        let rig = Rig::new(eras, host(), upstream().add(job).extension(Tasks::new(MemoryStore::new()))).await;
+        let rig = Rig::new(eras, host(), upstream().add(job).extension(Tasks::new(MemoryTaskStore::new()))).await;
         assert!(!rig.host.list_tools().await.unwrap()[0].extra.contains_key("execution"));
         assert_eq!(rig.host.call("job", ()).await.unwrap().text(), "done");
         assert_eq!(rig.calls(), 1);

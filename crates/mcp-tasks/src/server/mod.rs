@@ -61,14 +61,14 @@ impl Tasks {
     /// Keeps tasks in the SQLite file at `path`. A server of another name than the first to use it fails to build.
     #[cfg(feature = "sqlite")]
     pub fn sqlite(path: impl AsRef<std::path::Path>) -> mcp_core::Result<Self> {
-        let store = crate::store::SqliteStore::open(path)?;
+        let store = crate::store::SqliteTaskStore::open(path)?;
         Ok(Self::opening(Box::new(|server| Ok(Box::new(store.reserved_for(server)?)))))
     }
 
     /// Keeps tasks in Redis, under the server's name.
     #[cfg(feature = "redis")]
     pub fn redis(redis: mcp_http::redis::Redis) -> Self {
-        Self::opening(Box::new(|server| Ok(Box::new(crate::store::RedisStore::new(redis, server)))))
+        Self::opening(Box::new(|server| Ok(Box::new(crate::store::RedisTaskStore::new(redis, server)))))
     }
 
     /// Changes limits: `.limits(|limits| limits.max_running = 8)`.

@@ -1,11 +1,11 @@
 //! What every [`TaskStore`] must do, as a test that you can run on your own.
 //!
 //! ```
-//! use mcp_tasks::store::{MemoryStore, contract};
+//! use mcp_tasks::store::{MemoryTaskStore, contract};
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() {
-//! let store = MemoryStore::new();
-//! contract::check(store.clone(), store).await;
+//! let store = MemoryTaskStore::new();
+//! contract::task_store(store.clone(), store).await;
 //! # }
 //! ```
 
@@ -27,7 +27,7 @@ const AWKWARD: &str = "é 😀 '\"; -- %s {a} \\ \n";
 /// # Panics
 ///
 /// If the store fails, or breaks the contract.
-pub async fn check(a: impl TaskStore, b: impl TaskStore) {
+pub async fn task_store(a: impl TaskStore, b: impl TaskStore) {
     let suite = Suite { a: &a, b: &b };
     suite.keeps_what_it_is_given().await;
     suite.bounds_the_queue().await;

@@ -13,12 +13,12 @@ use super::{Admission, Claim, Lease, Phase, Record, Room, StoreFuture, TaskStore
 
 /// Keeps tasks in this process, and loses them with it. It is meant for tests. Clones share their tasks.
 #[derive(Clone, Default)]
-pub struct MemoryStore(Arc<Mutex<Tables>>);
+pub struct MemoryTaskStore(Arc<Mutex<Tables>>);
 
 /// Leaves out the tasks, which hold the user's data.
-impl fmt::Debug for MemoryStore {
+impl fmt::Debug for MemoryTaskStore {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("MemoryStore").finish_non_exhaustive()
+        formatter.debug_struct("MemoryTaskStore").finish_non_exhaustive()
     }
 }
 
@@ -45,7 +45,7 @@ struct Row {
     sequence: u64,
 }
 
-impl MemoryStore {
+impl MemoryTaskStore {
     /// An empty store.
     pub fn new() -> Self {
         Self::default()
@@ -56,7 +56,7 @@ impl MemoryStore {
     }
 }
 
-impl TaskStore for MemoryStore {
+impl TaskStore for MemoryTaskStore {
     fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
         self.with(move |tables| {
             let unfinished = record.owner.as_ref().map(|owner| tables.unfinished.get(owner).copied().unwrap_or(0));

@@ -1,7 +1,7 @@
 //! Where tasks are kept.
 //!
 //! A store knows nothing of the protocol. It holds text, a queue and leases, and its one guard against races is the
-//! [epoch](Record::epoch). Run [`contract::check`] on a store of your own.
+//! [epoch](Record::epoch). Run [`contract::task_store`] on a store of your own.
 
 pub mod contract;
 
@@ -17,11 +17,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use mcp_core::{BoxError, BoxFuture};
-pub use memory::MemoryStore;
+pub use memory::MemoryTaskStore;
 #[cfg(feature = "redis")]
-pub use redis::RedisStore;
+pub use redis::RedisTaskStore;
 #[cfg(feature = "sqlite")]
-pub use sqlite::SqliteStore;
+pub use sqlite::SqliteTaskStore;
 
 /// What the methods of a store return. After an error, the change may or may not have been made.
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, BoxError>>;

@@ -3,7 +3,7 @@
 use mcp_core::Revision;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
 use mcp_core::server::{Caller, Context, Middleware, Next, Principal, Reply};
-use mcp_tasks::store::{MemoryStore, TaskStore};
+use mcp_tasks::store::{MemoryTaskStore, TaskStore};
 use mcp_tasks::{FollowTasks, TaskClient, TaskStatus, Tasks};
 use serde_json::json;
 
@@ -43,7 +43,7 @@ async fn for_anyone_else_a_task_does_not_exist() {
 
 #[tokio::test(start_paused = true)]
 async fn scope_and_policy_are_checked_on_every_request() {
-    let store = MemoryStore::new();
+    let store = MemoryTaskStore::new();
     let server = replica(&store, confirm().scope("export").policy(|who| who.claims().contains_key("staff")));
     let staff = user("user-a").with_claims([("staff".to_owned(), json!(true))].into_iter().collect());
     let task =
@@ -76,7 +76,7 @@ async fn scope_and_policy_are_checked_on_every_request() {
 #[tokio::test(start_paused = true)]
 async fn only_a_known_caller_lists_tasks() {
     let server =
-        builder(Tasks::new(MemoryStore::new()), confirm()).limits(|limits| limits.page_size = 2).build().unwrap();
+        builder(Tasks::new(MemoryTaskStore::new()), confirm()).limits(|limits| limits.page_size = 2).build().unwrap();
     let local = connect_as(&server, plain(LEGACY).extension(FollowTasks), Caller::local()).await;
     for client in [sign_in(&server, LEGACY, user("user-a")).await, local] {
         assert_eq!(json!(client.server().capabilities)["tasks"]["list"], json!({}));
@@ -95,7 +95,7 @@ async fn only_a_known_caller_lists_tasks() {
 
 #[tokio::test(start_paused = true)]
 async fn the_handler_knows_its_caller_and_the_store_no_credential() {
-    let store = MemoryStore::new();
+    let store = MemoryTaskStore::new();
     let who = tool("who", async |ctx| {
         let (who, client) = (ctx.principal().unwrap(), ctx.client_info().unwrap());
         Ok(json!([who.subject(), who.scopes(), who.claims(), client.name, ctx.meta()["tenant"]]).to_string())
@@ -119,7 +119,7 @@ async fn middleware_that_was_added_later_can_still_refuse_a_task() {
         Some(_) => Err(RpcError::invalid_request("Not today")),
         None => next.run().await,
     };
-    let server = builder(Tasks::new(MemoryStore::new()), confirm()).middleware(refuse).build().unwrap();
+    let server = builder(Tasks::new(MemoryTaskStore::new()), confirm()).middleware(refuse).build().unwrap();
     let error = connect(&server, MODERN).await.start_task("confirm", ()).await.unwrap_err();
     assert_eq!(error.code(), Some(ErrorCode::INVALID_REQUEST));
 }
@@ -143,7 +143,7 @@ async fn only_middleware_that_asks_sees_a_tasks_runs_and_none_sees_its_whole_id(
         }
     }
     let (guard, observer) = (Log::default(), Log::default());
-    let server = builder(Tasks::new(MemoryStore::new()), confirm());
+    let server = builder(Tasks::new(MemoryTaskStore::new()), confirm());
     let server = server.middleware(Witness(guard.clone(), false)).middleware(Witness(observer.clone(), true));
     let task = start(&connect(&server.build().unwrap(), MODERN).await, "confirm", json!({})).await;
     assert_eq!(task.result().await.unwrap().text(), "true");

@@ -6,7 +6,7 @@ use mcp_core::jsonrpc::RpcError;
 use mcp_core::server::{Caller, Context, Next, Reply, Server};
 use mcp_core::types::ElicitResult;
 use mcp_core::{Error, client::Client};
-use mcp_tasks::store::MemoryStore;
+use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{FollowTasks, Started, TaskClient, TaskStatus, TaskTool, Tasks};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -54,7 +54,7 @@ async fn an_ordinary_call_outlasts_its_timeout_and_reports_progress() {
 
 #[tokio::test(start_paused = true)]
 async fn a_notification_saves_waiting_for_the_next_poll() {
-    let tasks = Tasks::new(MemoryStore::new()).limits(|limits| limits.poll_interval = 50 * SECOND);
+    let tasks = Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.poll_interval = 50 * SECOND);
     let server = builder(tasks, [job(&Log::default()), confirm()]).build().unwrap();
     for revision in [MODERN, LEGACY] {
         let (client, began) = (connect(&server, revision).await, Instant::now());

@@ -5,7 +5,7 @@ use mcp_core::jsonrpc::{ErrorCode, RpcError};
 use mcp_core::server::{Caller, InProcess, ToolError};
 use mcp_core::types::{CallToolResult, SubscriptionFilter};
 use mcp_core::{Result, Revision, json::RawJson};
-use mcp_tasks::store::MemoryStore;
+use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{EXTENSION_ID, TaskStatus, TaskSupport, TaskTool, Tasks};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -92,7 +92,7 @@ async fn the_server_can_choose_for_each_call() {
         true => TaskSupport::Forbidden,
         false => declared,
     };
-    let server = builder(Tasks::new(MemoryStore::new()).choose(by_size), job(&Log::default())).build().unwrap();
+    let server = builder(Tasks::new(MemoryTaskStore::new()).choose(by_size), job(&Log::default())).build().unwrap();
     let client = connect(&server, MODERN).await;
     for (steps, kind) in [(1, "complete"), (2, "task")] {
         let reply = send(&client, "tools/call", json!({"name": "job", "arguments": {"steps": steps}})).await.unwrap();
@@ -121,7 +121,7 @@ async fn bad_requests_name_their_cause_and_make_no_task() {
 
 #[tokio::test(start_paused = true)]
 async fn a_listener_hears_each_state_at_once_on_another_replica() {
-    let (store, backplane) = (MemoryStore::new(), InProcess::default());
+    let (store, backplane) = (MemoryTaskStore::new(), InProcess::default());
     let [working, listening] = [1, 0].map(|workers| {
         let tasks = Tasks::new(store.clone())
             .limits(|limits| (limits.max_running, limits.poll_interval) = (workers, 60 * SECOND));
@@ -147,7 +147,7 @@ async fn a_listener_hears_each_state_at_once_on_another_replica() {
 
 #[tokio::test(start_paused = true)]
 async fn a_listener_hears_of_a_process_that_shares_only_the_store() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let task = start(&connect(&replica(&store, job(&log)), MODERN).await, "job", json!({"steps": 5})).await;
     log.reaches(1).await;
     let client = connect(&replica(&store, job(&log)), MODERN).await;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use mcp_core::server::{Caller, Principal};
-use mcp_tasks::store::{MemoryStore, Phase, Record, Room, SqliteStore, TaskStore};
+use mcp_tasks::store::{MemoryTaskStore, Phase, Record, Room, SqliteTaskStore, TaskStore};
 use mcp_tasks::{FollowTasks, TaskClient, TaskStatus, TaskTool};
 use rusqlite::Connection;
 use serde_json::json;
@@ -24,7 +24,7 @@ fn copy_of_format_1() -> (TempDir, PathBuf) {
 #[tokio::test]
 async fn format_1_opens_whole() {
     let ((_folder, path), log) = (copy_of_format_1(), Log::default());
-    let server = replica(&SqliteStore::open(path).unwrap(), [job(&log).resumable(true), confirm()]);
+    let server = replica(&SqliteTaskStore::open(path).unwrap(), [job(&log).resumable(true), confirm()]);
     let owner = Caller::default().with_principal(Principal::new("https://issuer.example", "user-a"));
     let client = connect_as(&server, plain(MODERN).extension(FollowTasks), owner).await;
     let id = |name: &str| format!("{name:_<34}");
@@ -47,13 +47,13 @@ async fn format_1_opens_whole() {
 fn a_newer_file_is_refused() {
     let (_folder, path) = copy_of_format_1();
     Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
-    let error = SqliteStore::open(&path).unwrap_err().to_string();
+    let error = SqliteTaskStore::open(&path).unwrap_err().to_string();
     assert!(error.contains("format 2") && error.contains("upgrade"), "{error}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_newer_task_is_refused_and_kept() {
-    let (store, id, state) = (MemoryStore::new(), unknown_id(), r#"{"value": [], "format": 2}"#);
+    let (store, id, state) = (MemoryTaskStore::new(), unknown_id(), r#"{"value": [], "format": 2}"#);
     let record = Record { id: id.clone(), owner: None, epoch: 0, phase: Phase::Queued, state: state.into() };
     store.create(record, state.into(), Room::ANY).await.unwrap();
     let task = connect(&replica(&store, confirm()), MODERN).await.task(&id);

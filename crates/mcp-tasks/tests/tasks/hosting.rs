@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcp_core::BoxError;
 use mcp_core::server::{FromContext, Outcome};
 use mcp_host::{Host, HostBuilder, Inject};
-use mcp_tasks::store::MemoryStore;
+use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{TaskClient, Tasks};
 use serde_json::json;
 
@@ -40,7 +40,7 @@ fn host(log: &Log, database_is_up: bool) -> HostBuilder {
 
 #[tokio::test(start_paused = true)]
 async fn a_task_waits_for_the_hosts_services_and_has_a_scope_for_each_run() {
-    let store = MemoryStore::new();
+    let store = MemoryTaskStore::new();
     let idle = host(&Log::default(), true).plugin(Tasks::new(store.clone())).setting("tasks.max_running", 0);
     let idle = idle.build().await.unwrap();
     let client = connect(idle.server(), MODERN).await;
@@ -55,7 +55,7 @@ async fn a_task_waits_for_the_hosts_services_and_has_a_scope_for_each_run() {
 
 #[tokio::test(start_paused = true)]
 async fn readiness_follows_the_store() {
-    let link = Link::to(&MemoryStore::new());
+    let link = Link::to(&MemoryTaskStore::new());
     let host = host(&Log::default(), true).plugin(Tasks::new(link.clone())).build().await.unwrap();
     for is_up in [true, false, true] {
         link.cut(!is_up);

@@ -3,7 +3,7 @@
 use mcp_core::jsonrpc::ErrorCode;
 use mcp_core::server::{Caller, Context, NoArguments};
 use mcp_core::types::{ElicitResult, InputRequest, Root};
-use mcp_tasks::store::MemoryStore;
+use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{FollowTasks, Task, TaskClient, TaskStatus, Tasks};
 use serde_json::json;
 
@@ -28,7 +28,7 @@ async fn input_that_is_asked_first_comes_before_the_task() {
 
 #[tokio::test(start_paused = true)]
 async fn a_parked_task_holds_no_worker_and_outlives_its_server() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let once = log.clone();
     let delete = tool("delete", move |ctx| {
         let once = once.clone();

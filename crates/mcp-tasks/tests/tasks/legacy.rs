@@ -4,7 +4,7 @@ use mcp_core::Revision;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
 use mcp_core::server::{Caller, ToolError};
 use mcp_core::types::{ElicitParams, ElicitResult};
-use mcp_tasks::store::MemoryStore;
+use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{FollowTasks, TaskClient, TaskStatus, TaskTool, Tasks};
 use serde_json::{Value, json};
 
@@ -105,7 +105,7 @@ async fn a_result_is_shaped_for_whoever_reads_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_speaks_only_this_revision_runs_tasks() {
-    let server = builder(Tasks::new(MemoryStore::new()), confirm().task("required")).revisions([LEGACY]);
+    let server = builder(Tasks::new(MemoryTaskStore::new()), confirm().task("required")).revisions([LEGACY]);
     let client = connect(&server.build().unwrap(), LEGACY).await;
     assert_eq!(client.call("confirm", ()).await.unwrap().text(), "true");
 }

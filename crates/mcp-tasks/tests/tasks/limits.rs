@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use mcp_core::client::Client;
 use mcp_core::jsonrpc::ErrorCode;
 use mcp_core::server::{Caller, Server};
-use mcp_tasks::store::{MemoryStore, Phase, Record, Room, TaskStore};
+use mcp_tasks::store::{MemoryTaskStore, Phase, Record, Room, TaskStore};
 use mcp_tasks::{FollowTasks, TaskClient, TaskStatus, Tasks};
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use crate::extension::listen;
 use crate::support::*;
 
 /// A server whose tasks stay in the queue.
-fn idle(store: &MemoryStore) -> Server {
+fn idle(store: &MemoryTaskStore) -> Server {
     builder(Tasks::new(store.clone()).limits(|limits| limits.max_running = 0), confirm()).build().unwrap()
 }
 
@@ -42,7 +42,7 @@ async fn one_principal_cannot_crowd_out_the_others() {
 #[tokio::test(start_paused = true)]
 async fn the_local_user_and_anonymous_callers_are_bound_by_the_queue_alone() {
     for caller in [Caller::local(), Caller::default()] {
-        let store = MemoryStore::new();
+        let store = MemoryTaskStore::new();
         for n in 0..10_000 - 101 {
             let filler = Record { id: n.to_string(), owner: None, epoch: 0, phase: Phase::Queued, state: "".into() };
             store.create(filler, String::new(), Room::ANY).await.unwrap();
@@ -78,7 +78,7 @@ async fn a_replica_runs_256_tasks_at_once() {
 #[tokio::test(start_paused = true)]
 async fn a_task_that_waits_or_has_ended_is_kept_for_a_day_and_no_longer() {
     const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-    let store = MemoryStore::new();
+    let store = MemoryTaskStore::new();
     let client = connect(&replica(&store, [confirm(), tool("quick", async |_| Ok(()))]), MODERN).await;
     let millis = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis() as u64;
     for (tool, status) in [("confirm", TaskStatus::InputRequired), ("quick", TaskStatus::Completed)] {
@@ -117,7 +117,7 @@ async fn a_task_may_ask_32_times() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stream_listens_to_a_bounded_number_of_tasks() {
-    let client = connect(&idle(&MemoryStore::new()), MODERN).await;
+    let client = connect(&idle(&MemoryTaskStore::new()), MODERN).await;
     let task = start(&client, "confirm", json!({})).await;
     let ids = |count| (1..count).map(|n: u32| n.to_string()).chain([task.id().into()]).collect();
     assert_eq!(listen(&client, ids(10_000)).await.unwrap().accepted().extra["taskIds"], json!([task.id()]));

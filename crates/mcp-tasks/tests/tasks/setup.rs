@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_core::server::Server;
-use mcp_tasks::store::MemoryStore;
+use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{TaskTool, Tasks};
 
 use crate::support::*;
@@ -18,14 +18,14 @@ async fn a_task_needs_the_extension() {
 
 #[tokio::test]
 async fn bad_options_are_named() {
-    let error = builder(Tasks::new(MemoryStore::new()), confirm().task("always")).build().unwrap_err();
+    let error = builder(Tasks::new(MemoryTaskStore::new()), confirm().task("always")).build().unwrap_err();
     assert!(error.to_string().contains("`optional`, `required`"), "{error}");
-    let no_lease = Tasks::new(MemoryStore::new()).limits(|limits| limits.lease = Duration::ZERO);
+    let no_lease = Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.lease = Duration::ZERO);
     assert!(builder(no_lease, confirm()).build().unwrap_err().to_string().contains("lease"));
 }
 
 #[test]
 fn workers_need_a_runtime() {
-    let error = builder(Tasks::new(MemoryStore::new()), confirm()).build().unwrap_err();
+    let error = builder(Tasks::new(MemoryTaskStore::new()), confirm()).build().unwrap_err();
     assert!(error.to_string().contains("Tokio runtime"), "{error}");
 }

@@ -1,24 +1,24 @@
 //! Each store against the contract. Redis is checked in the `tests` package, which can start one.
 
-use mcp_tasks::store::{MemoryStore, contract};
+use mcp_tasks::store::{MemoryTaskStore, contract};
 
 #[tokio::test]
 async fn memory_keeps_the_contract() {
-    let store = MemoryStore::new();
-    contract::check(store.clone(), store).await;
+    let store = MemoryTaskStore::new();
+    contract::task_store(store.clone(), store).await;
 }
 
 #[tokio::test]
 #[should_panic(expected = "a new task is visible at once")]
 async fn the_contract_notices_replicas_that_share_nothing() {
-    contract::check(MemoryStore::new(), MemoryStore::new()).await;
+    contract::task_store(MemoryTaskStore::new(), MemoryTaskStore::new()).await;
 }
 
 #[cfg(feature = "sqlite")]
 mod sqlite {
     use futures_util::future::join_all;
     use mcp_core::server::Server;
-    use mcp_tasks::store::{Phase, Record, Room, SqliteStore, TaskStore, contract};
+    use mcp_tasks::store::{Phase, Record, Room, SqliteTaskStore, TaskStore, contract};
     use mcp_tasks::{TaskClient, Tasks};
     use rusqlite::Connection;
 
@@ -29,9 +29,11 @@ mod sqlite {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("tâches 1.db");
         let [a, b, ..] = std::thread::scope(|scope| {
-            [(); 4].map(|()| scope.spawn(|| SqliteStore::open(&path))).map(|opening| opening.join().unwrap().unwrap())
+            [(); 4]
+                .map(|()| scope.spawn(|| SqliteTaskStore::open(&path)))
+                .map(|opening| opening.join().unwrap().unwrap())
         });
-        contract::check(a, b).await;
+        contract::task_store(a, b).await;
         let leftovers = "SELECT (SELECT count(*) FROM calls) + (SELECT count(*) FROM steps)
             + (SELECT count(*) FROM owners) + (SELECT length FROM queue)";
         assert_eq!(Connection::open(&path).unwrap().query_row(leftovers, [], |row| row.get(0)), Ok(0));
@@ -42,7 +44,7 @@ mod sqlite {
     fn its_files_are_its_owners_alone() {
         use std::os::unix::fs::PermissionsExt;
         let folder = tempfile::tempdir().unwrap();
-        let _store = SqliteStore::open(folder.path().join("tasks.db")).unwrap();
+        let _store = SqliteTaskStore::open(folder.path().join("tasks.db")).unwrap();
         for file in folder.path().read_dir().unwrap() {
             assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
         }
@@ -56,11 +58,13 @@ mod sqlite {
         Connection::open(&orders).unwrap().execute_batch("CREATE TABLE orders (id)").unwrap();
         for (path, cause) in [(text, "not a database"), (orders, "another program's")] {
             let before = std::fs::read(&path).unwrap();
-            let error = SqliteStore::open(&path).unwrap_err().to_string();
+            let error = SqliteTaskStore::open(&path).unwrap_err().to_string();
             assert!(error.contains(cause) && error.contains(path.file_name().unwrap().to_str().unwrap()), "{error}");
             assert_eq!(std::fs::read(&path).unwrap(), before);
         }
-        assert!(SqliteStore::open(folder.path().join("missing/tasks.db")).unwrap_err().to_string().contains("missing"));
+        assert!(
+            SqliteTaskStore::open(folder.path().join("missing/tasks.db")).unwrap_err().to_string().contains("missing")
+        );
     }
 
     #[tokio::test]
@@ -93,7 +97,7 @@ mod sqlite {
     async fn a_write_that_does_not_fit_fails_alone() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("tasks.db");
-        let (store, file) = (SqliteStore::open(&path).unwrap(), Connection::open(&path).unwrap());
+        let (store, file) = (SqliteTaskStore::open(&path).unwrap(), Connection::open(&path).unwrap());
         // While the lock is held, the writes gather behind the first.
         file.execute_batch(
             "CREATE TRIGGER full BEFORE INSERT ON calls WHEN new.call = '5' BEGIN SELECT raise(ROLLBACK, 'full'); END;

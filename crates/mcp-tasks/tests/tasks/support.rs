@@ -13,7 +13,7 @@ use mcp_core::server::{
 use mcp_core::transport::in_memory;
 use mcp_core::types::ElicitResult;
 use mcp_core::{Error, Result, Revision};
-use mcp_tasks::store::{Admission, Claim, Lease, MemoryStore, Record, Room, StoreFuture, TaskStore};
+use mcp_tasks::store::{Admission, Claim, Lease, MemoryTaskStore, Record, Room, StoreFuture, TaskStore};
 use mcp_tasks::{FollowTasks, Started, Task, TaskClient, TaskHandle, TaskStatus, TaskTool, Tasks};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -93,7 +93,7 @@ pub(crate) fn replica(store: &(impl TaskStore + Clone), tools: impl Into<Primiti
 }
 
 pub(crate) fn server(tools: impl Into<Primitives>) -> Server {
-    replica(&MemoryStore::new(), tools)
+    replica(&MemoryTaskStore::new(), tools)
 }
 
 /// A client that knows nothing of tasks, and says yes to every form.
@@ -172,14 +172,14 @@ pub(crate) async fn eventually<T>(mut check: impl AsyncFnMut() -> Option<T>) -> 
 /// One replica's way to a store. To the others, a replica that is cut off has crashed.
 #[derive(Clone)]
 pub(crate) struct Link {
-    store: MemoryStore,
+    store: MemoryTaskStore,
     cut: Arc<AtomicBool>,
     /// The bytes that runs have written before their last write.
     pub(crate) written: Arc<AtomicUsize>,
 }
 
 impl Link {
-    pub(crate) fn to(store: &MemoryStore) -> Self {
+    pub(crate) fn to(store: &MemoryTaskStore) -> Self {
         Self { store: store.clone(), cut: Arc::default(), written: Arc::default() }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use mcp_core::jsonrpc::ErrorCode;
 use mcp_core::server::{Context, InProcess, NoArguments, Outcome, ServerTool};
-use mcp_tasks::store::{MemoryStore, TaskStore};
+use mcp_tasks::store::{MemoryTaskStore, TaskStore};
 use mcp_tasks::{TaskClient, TaskHandle, TaskStatus, TaskTool, Tasks};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -30,20 +30,20 @@ fn wait(log: &Log, duration: Duration) -> ServerTool {
 }
 
 /// Starts a task on a replica that can be cut off.
-async fn start_on_link(store: &MemoryStore, tool: ServerTool, steps: u32) -> (Link, TaskHandle) {
+async fn start_on_link(store: &MemoryTaskStore, tool: ServerTool, steps: u32) -> (Link, TaskHandle) {
     let (link, name) = (Link::to(store), tool.primitive().name().to_owned());
     let task = start(&connect(&replica(&link, tool), MODERN).await, &name, json!({"steps": steps})).await;
     (link, task)
 }
 
-async fn on_new_replica(store: &MemoryStore, tool: ServerTool, task: &TaskHandle) -> TaskHandle {
+async fn on_new_replica(store: &MemoryTaskStore, tool: ServerTool, task: &TaskHandle) -> TaskHandle {
     connect(&replica(store, tool), MODERN).await.task(task.id())
 }
 
 #[tokio::test(start_paused = true)]
 async fn workers_and_the_queue_are_bounded() {
     let log = Log::default();
-    let tasks = Tasks::new(MemoryStore::new()).limits(|limits| (limits.max_running, limits.max_queued) = (2, 3));
+    let tasks = Tasks::new(MemoryTaskStore::new()).limits(|limits| (limits.max_running, limits.max_queued) = (2, 3));
     let client = connect(&builder(tasks, wait(&log, 100 * SECOND)).build().unwrap(), MODERN).await;
     let mut started = Vec::new();
     for _ in 0..5 {
@@ -59,7 +59,7 @@ async fn workers_and_the_queue_are_bounded() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_crash_a_resumable_task_goes_on_from_its_last_step_and_the_stale_worker_does_not() {
-    let (store, first, second) = (MemoryStore::new(), Log::default(), Log::default());
+    let (store, first, second) = (MemoryTaskStore::new(), Log::default(), Log::default());
     let (link, task) = start_on_link(&store, job(&first).resumable(true), 9).await;
     first.reaches(2).await;
     link.cut(true);
@@ -73,7 +73,7 @@ async fn after_a_crash_a_resumable_task_goes_on_from_its_last_step_and_the_stale
 
 #[tokio::test(start_paused = true)]
 async fn after_a_crash_any_other_task_fails_and_says_why() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let (link, task) = start_on_link(&store, wait(&log, 35 * SECOND), 0).await;
     log.reaches(1).await;
     link.cut(true);
@@ -89,7 +89,7 @@ async fn after_a_crash_any_other_task_fails_and_says_why() {
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_kills_every_worker_fails_at_the_attempt_limit() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let mut clients = Vec::new();
     for _ in 0..4 {
         let (link, log) = (Link::to(&store), log.clone());
@@ -110,7 +110,7 @@ async fn a_task_that_kills_every_worker_fails_at_the_attempt_limit() {
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_takes_a_step_in_each_run_outlives_the_attempt_limit() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let servers = [(); 5].map(|()| {
         let (link, log) = (Link::to(&store), log.clone());
         let tasks = Tasks::new(link.clone()).limits(|limits| limits.max_attempts = 1);
@@ -142,7 +142,7 @@ async fn a_task_that_takes_a_step_in_each_run_outlives_the_attempt_limit() {
 #[tokio::test(start_paused = true)]
 async fn a_step_costs_the_same_however_many_came_before() {
     let written = async |steps: u32| {
-        let (link, task) = start_on_link(&MemoryStore::new(), job(&Log::default()), steps).await;
+        let (link, task) = start_on_link(&MemoryTaskStore::new(), job(&Log::default()), steps).await;
         task.result().await.unwrap();
         link.written.load(std::sync::atomic::Ordering::SeqCst)
     };
@@ -152,7 +152,7 @@ async fn a_step_costs_the_same_however_many_came_before() {
 
 #[tokio::test(start_paused = true)]
 async fn a_task_whose_tool_no_replica_has_fails_in_the_end() {
-    let store = MemoryStore::new();
+    let store = MemoryTaskStore::new();
     let idle = Tasks::new(store.clone()).limits(|limits| limits.max_running = 0);
     let task = start(&connect(&builder(idle, confirm()).build().unwrap(), MODERN).await, "confirm", json!({})).await;
     let _without_tool = replica(&store, job(&Log::default()));
@@ -163,7 +163,7 @@ async fn a_task_whose_tool_no_replica_has_fails_in_the_end() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failing_store_gives_an_error_and_no_handle_and_loses_no_work() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let link = Link::to(&store);
     let server = replica(&link, [job(&log), tool("plain", async |_| Ok("fine")).task(false)]);
     let client = connect(&server, MODERN).await;
@@ -184,7 +184,7 @@ async fn a_failing_store_gives_an_error_and_no_handle_and_loses_no_work() {
 
 #[tokio::test(start_paused = true)]
 async fn a_result_waits_out_an_outage_of_any_length() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let (link, task) = start_on_link(&store, wait(&log, 5 * SECOND), 0).await;
     log.reaches(1).await;
     link.cut(true);
@@ -196,7 +196,7 @@ async fn a_result_waits_out_an_outage_of_any_length() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_long_outage_replicas_do_not_take_each_others_tasks() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let (working, task) = start_on_link(&store, wait(&log, 150 * SECOND), 0).await;
     log.reaches(1).await;
     let other = Link::to(&store);
@@ -212,7 +212,7 @@ async fn after_a_long_outage_replicas_do_not_take_each_others_tasks() {
 #[tokio::test(start_paused = true)]
 async fn cancellation_reaches_the_worker_on_another_replica() {
     for (shares_backplane, within) in [(true, SECOND / 10), (false, 2 * SECOND)] {
-        let (store, log, backplane) = (MemoryStore::new(), Log::default(), InProcess::default());
+        let (store, log, backplane) = (MemoryTaskStore::new(), Log::default(), InProcess::default());
         let tool = wait(&log, 100 * SECOND);
         let working = builder(Tasks::new(store.clone()), tool.clone()).backplane(backplane.clone()).build().unwrap();
         let task = start(&connect(&working, MODERN).await, "wait", json!({})).await;
@@ -251,7 +251,7 @@ async fn a_race_between_cancelling_and_finishing_has_one_winner() {
 
 #[tokio::test(start_paused = true)]
 async fn shutdown_hands_resumable_work_over_between_steps() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let first = replica(&store, job(&log).resumable(true));
     let task = start(&connect(&first, MODERN).await, "job", json!({"steps": 6})).await;
     log.reaches(2).await;
@@ -266,7 +266,7 @@ async fn shutdown_hands_resumable_work_over_between_steps() {
 
 #[tokio::test(start_paused = true)]
 async fn shutdown_waits_for_every_step_that_is_under_way() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let begun = log.clone();
     let lanes = tool("lanes", move |ctx| {
         let begun = begun.clone();
@@ -295,7 +295,7 @@ async fn shutdown_waits_for_every_step_that_is_under_way() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_blocking_handler_whose_lease_has_lapsed_begins_no_step() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let (link, seen) = (Link::to(&store), log.clone());
     let cut = link.clone();
     let stale = ServerTool::blocking("pay", move |_: NoArguments, ctx: Context| {
@@ -331,7 +331,7 @@ async fn a_blocking_handler_whose_lease_has_lapsed_begins_no_step() {
 async fn shutdown_lets_other_work_finish_for_as_long_as_it_can() {
     let cases = [(20, false, TaskStatus::Completed), (60, false, TaskStatus::Failed), (20, true, TaskStatus::Working)];
     for (seconds, resumable, status) in cases {
-        let (store, log) = (MemoryStore::new(), Log::default());
+        let (store, log) = (MemoryTaskStore::new(), Log::default());
         let tool = wait(&log, seconds * SECOND).resumable(resumable);
         let first = replica(&store, tool.clone());
         let task = start(&connect(&first, MODERN).await, "wait", json!({})).await;
@@ -346,7 +346,7 @@ async fn shutdown_lets_other_work_finish_for_as_long_as_it_can() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_blocking_handler_stops_at_its_next_step_when_it_is_handed_over() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let steps = log.clone();
     let count = ServerTool::blocking("count", move |_: NoArguments, ctx: Context| {
         for step in 0..20 {
@@ -369,7 +369,7 @@ async fn a_blocking_handler_stops_at_its_next_step_when_it_is_handed_over() {
 
 #[tokio::test]
 async fn a_task_expires_only_once_it_rests() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
     let tasks = Tasks::new(store.clone()).limits(|limits| (limits.retention, limits.lease) = (SECOND / 20, SECOND));
     let client =
         connect(&builder(tasks, [wait(&log, 999 * SECOND), job(&log), confirm()]).build().unwrap(), MODERN).await;
@@ -384,7 +384,7 @@ async fn a_task_expires_only_once_it_rests() {
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_worker_ends_with_its_server() {
-    let store = std::sync::Arc::new(MemoryStore::new());
+    let store = std::sync::Arc::new(MemoryTaskStore::new());
     let server = replica(&store, confirm());
     sleep(3 * SECOND).await;
     drop(server);

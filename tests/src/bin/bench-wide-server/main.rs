@@ -13,7 +13,7 @@ use clap::Parser;
 use mcp::BoxError;
 use mcp::auth::ResourceServer;
 use mcp::prelude::*;
-use mcp::tasks::store::MemoryStore;
+use mcp::tasks::store::MemoryTaskStore;
 
 #[derive(Parser)]
 struct Flags {
@@ -34,6 +34,9 @@ struct Flags {
     /// Take this issuer's JWTs for the audience `bench`.
     #[arg(long)]
     issuer: Option<String>,
+    /// Check the token of every request anew.
+    #[arg(long)]
+    uncached: bool,
     /// Add middleware, spans and metrics.
     #[arg(long)]
     observed: bool,
@@ -42,7 +45,8 @@ struct Flags {
 async fn serve(flags: Flags) -> Result<(), BoxError> {
     let mut http = HttpOptions::default().sessions(flags.sessions);
     if let Some(issuer) = flags.issuer {
-        http = http.auth(ResourceServer::new(issuer).audience("bench").scope("echo"));
+        let auth = ResourceServer::new(issuer).audience("bench").scope("echo");
+        http = http.auth(if flags.uncached { auth.cache_for(std::time::Duration::ZERO) } else { auth });
     }
     let mut host = Host::builder("bench", "1.0.0")
         .add(discover!())
@@ -52,7 +56,7 @@ async fn serve(flags: Flags) -> Result<(), BoxError> {
         .scoped(features::Transaction::begin)
         .dispose(features::Transaction::end)
         .http(http)
-        .plugin(Tasks::new(MemoryStore::new()))
+        .plugin(Tasks::new(MemoryTaskStore::new()))
         .plugin(Redis::if_configured());
     if let Some(url) = flags.redis {
         host = host.setting("redis.url", url);

@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 
 use clap::Parser;
 use mcp::prelude::*;
-use mcp::tasks::store::MemoryStore;
+use mcp::tasks::store::MemoryTaskStore;
 
 /// One red pixel.
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR\0\0\0\x01\0\0\0\x01\x08\x02\0\0\0\x90wS\xde\
@@ -43,7 +43,7 @@ async fn main() -> mcp::Result<()> {
         .attach(HttpOptions::default().sessions(flags.sessions));
     let server = match flags.redis.as_deref().map(Redis::open).transpose()? {
         Some(redis) => server.extension(Tasks::redis(redis.clone())).extension(redis),
-        None => server.extension(Tasks::new(MemoryStore::new())),
+        None => server.extension(Tasks::new(MemoryTaskStore::new())),
     };
     server.build()?.serve_http(flags.http).await
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mcp::prelude::*;
 use mcp::server::Kind;
-use mcp::tasks::store::MemoryStore;
+use mcp::tasks::store::MemoryTaskStore;
 use mcp_tests::Usage;
 
 #[derive(serde::Deserialize, JsonSchema)]
@@ -105,6 +105,6 @@ pub(crate) async fn serve(address: SocketAddr) -> mcp::Result<()> {
         .add(discover!())
         .server(|server| server.offer(Kind::Resource))
         .http(HttpOptions::default().sessions(true))
-        .plugin(Tasks::new(MemoryStore::new()).limits(|limits| limits.retention = Duration::from_secs(10)));
+        .plugin(Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.retention = Duration::from_secs(10)));
     host.build().await?.serve_http(address).await
 }

@@ -28,6 +28,8 @@ pub(crate) enum Part {
     Error,
     Result,
     ResultType,
+    TtlMs,
+    CacheScope,
     Params,
     Name,
     Uri,
@@ -60,6 +62,8 @@ impl Part {
             (Self::Message, "result") => Self::Result,
             (Self::Message, "params") => Self::Params,
             (Self::Result, "resultType") => Self::ResultType,
+            (Self::Result, "ttlMs") => Self::TtlMs,
+            (Self::Result, "cacheScope") => Self::CacheScope,
             (Self::Params, "name") => Self::Name,
             (Self::Params, "uri") => Self::Uri,
             (Self::Params, "task") => Self::Task,
@@ -167,7 +171,7 @@ impl Outline {
 }
 
 /// Where `piece`, a slice of `text`, lies in it.
-pub(super) fn span_in(text: &str, piece: &str) -> Range<usize> {
+fn span_in(text: &str, piece: &str) -> Range<usize> {
     let start = piece.as_ptr().addr() - text.as_ptr().addr();
     start..start + piece.len()
 }

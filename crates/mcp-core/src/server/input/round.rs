@@ -59,7 +59,7 @@ pub(in crate::server) async fn run_rounds(ctx: &Context, handler: &Handler) -> R
 
 fn open_round(ctx: &Context, asks: &[(String, InputRequest)]) -> Result<(), RpcError> {
     let (journal, limit) = (&mut ctx.state().input.journal, ctx.server().limits().max_input_rounds);
-    if journal.rounds() >= limit {
+    if journal.rounds() as usize >= limit {
         let message = format!("The call asked for input more than {limit} times (max_input_rounds)");
         return Err(RpcError::new(ErrorCode::INTERNAL_ERROR, message));
     }

@@ -17,12 +17,12 @@ type Fields = (String, Option<String>, u64, String, u64, String);
 ///
 /// A task is as durable as Redis is: `appendonly yes` with `appendfsync always` loses none.
 #[derive(Debug, Clone)]
-pub struct RedisStore {
+pub struct RedisTaskStore {
     redis: Redis,
     prefix: [String; 1],
 }
 
-impl RedisStore {
+impl RedisTaskStore {
     /// The tasks of the server named `server`.
     pub fn new(redis: Redis, server: &str) -> Self {
         Self { prefix: [redis.keys(server).key("tasks", "")], redis }
@@ -33,7 +33,7 @@ impl RedisStore {
     }
 }
 
-impl TaskStore for RedisStore {
+impl TaskStore for RedisTaskStore {
     fn create(&self, mut record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
         let owner = Vec::from_iter(record.owner.take());
         let arguments = (arguments_of(record), call, room.queued, room.per_owner, owner);

@@ -17,13 +17,13 @@ use super::{Admission, Claim, Lease, Phase, Record, Room, StoreFuture, TaskStore
 
 /// Keeps tasks in a SQLite file, which several processes on one machine may share. Clones share their connections.
 #[derive(Debug, Clone)]
-pub struct SqliteStore {
+pub struct SqliteTaskStore {
     path: Arc<Path>,
     writer: Writer,
     reader: Arc<Mutex<Connection>>,
 }
 
-impl SqliteStore {
+impl SqliteTaskStore {
     /// Opens the file at `path`, or creates it for its owner alone. It must be on a local file system.
     pub fn open(path: impl AsRef<Path>) -> mcp_core::Result<Self> {
         let path = path.as_ref();
@@ -51,7 +51,7 @@ impl SqliteStore {
     }
 }
 
-impl TaskStore for SqliteStore {
+impl TaskStore for SqliteTaskStore {
     fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
         const ADD: &str = "INSERT INTO tasks (id, owner, epoch, phase, at, state) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         Box::pin(self.writer.write(move |db| {
