@@ -113,17 +113,18 @@ async fn a_call_that_hangs_does_not_keep_the_process() -> Result<()> {
 }
 
 #[tokio::test]
-async fn ctrl_c_cuts_a_drain_short_and_a_second_sigterm_does_not() -> Result<()> {
+async fn ctrl_c_cuts_a_drain_short_and_a_signal_that_comes_twice_does_not() -> Result<()> {
     for mount in MOUNTS {
         let (mut program, address) = on_http(mount, &[("MCP_LIMITS_SHUTDOWN_DRAIN", "1h")]);
         let client = Client::builder("test", "1.0.0").connect(format!("http://{address}/mcp")).await?;
         let _hanging = begin(&client, client.call("hang", ())).await;
         let lingering = begin(&client, client.call("linger", ())).await;
-        for _ in 0..2 {
-            program.signal(Signal::TERM);
+        for signal in [Signal::TERM, Signal::TERM, Signal::INT] {
+            program.signal(signal);
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
         }
         assert_eq!(lingering.await.unwrap()?.text(), "replied");
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         program.signal(Signal::INT);
         assert_eq!(program.wait().code(), Some(0));
         assert!(program.output().ends_with("transaction: Cancelled\nworker stopped\ndisposed: Cancelled\n"));

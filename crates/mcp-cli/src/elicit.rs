@@ -38,6 +38,9 @@ async fn visit(dialogue: &mut Dialogue, page: &ElicitUrlParams) -> Option<Elicit
         return Some(ElicitResult::decline());
     };
     note(format!("  {url}"));
+    if url.host_str()?.split('.').any(|label| label.starts_with("xn--")) {
+        note("This host's name has letters from outside ASCII, and may imitate another.");
+    }
     if !dialogue.confirm(&format!("Open this page of {}?", url.host_str()?)).await? {
         return Some(ElicitResult::decline());
     }

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -119,11 +120,14 @@ impl Host {
         Self(Arc::new(Parts { server, services, config, checks, log_filter, drain, hurry, shutdown }))
     }
 
-    /// A second SIGTERM is no sign of impatience: a launcher may pass on the one that its whole group got.
+    /// A launcher may pass on the signal that its whole group got, so only a later Ctrl-C is a sign of impatience.
     async fn obey(&self, mut signals: Signals) -> Infallible {
         signals.any().await;
         self.server().begin_shutdown();
-        signals.ctrl_c().await;
+        let echoes_end = Instant::now() + Duration::from_millis(500);
+        while Instant::now() < echoes_end {
+            signals.ctrl_c().await;
+        }
         self.0.hurry.notify_one();
         std::future::pending().await
     }

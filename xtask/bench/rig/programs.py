@@ -24,9 +24,10 @@ class Program:
 
     @cache
     def command(self) -> Command:
-        """Builds it alone, since packages built together share features and change each other's speed."""
+        """A peer is built alone, since packages built together share features and change each other's speed."""
         name, target = self.name or self.package, TARGET if self.workspace == ROOT else TARGET / "peers"
-        build = [CARGO, "build", "--release", "--locked", "--package", self.package, "--bin", name]
+        packages = ["--workspace"] if self.workspace == ROOT else ["--package", self.package]
+        build = [CARGO, "build", "--release", "--locked", *packages, "--bin", name]
         subprocess.run([*build, "--target-dir", target], cwd=self.workspace, check=True)
         return [str(target / "release" / name)]
 

@@ -4,7 +4,6 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::RawRequest;

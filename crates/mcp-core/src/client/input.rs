@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use indexmap::IndexSet;
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
@@ -74,10 +75,15 @@ impl Inputs {
                 if !self.samples_with_tools && (params.tools.is_some() || params.tool_choice.is_some()) {
                     return Err(RpcError::invalid_params("The client does not support sampling with tools").into());
                 }
+                params
+                    .check_tool_results()
+                    .map_err(|rule| RpcError::invalid_params(format!("Invalid params: {rule}")))?;
                 value(run(self.sample.as_ref(), CreateMessage::NAME, params).await?)
             }
             InputRequest::ListRoots => {
-                value(ListRootsResult::new(run(self.roots.as_ref(), ListRoots::NAME, ()).await?))
+                let roots = run(self.roots.as_ref(), ListRoots::NAME, ()).await?;
+                roots.iter().try_for_each(check_root)?;
+                value(ListRootsResult::new(roots))
             }
             unknown => Err(RpcError::method_not_found(&printable(unknown.method())).into()),
         }
@@ -152,6 +158,14 @@ async fn run<P, R>(handler: Option<&Handler<P, R>>, method: &str, params: P) -> 
 
 pub(super) fn value(result: impl Serialize) -> Result<Value, BoxError> {
     Ok(serde_json::to_value(result)?)
+}
+
+fn check_root(Root { uri, .. }: &Root) -> Result<(), String> {
+    let path = uri.split_at_checked("file://".len()).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file://"));
+    match path.map(|(_, path)| percent_decode_str(path).decode_utf8_lossy()) {
+        Some(path) if path.split(['/', '\\']).all(|segment| segment != "..") => Ok(()),
+        _ => Err(format!("the root {uri:?} must be a file:// URI with no `..` segment")),
+    }
 }
 
 fn defaults_of(schema: &JsonObject) -> JsonObject {

@@ -35,6 +35,8 @@ impl ErrorCode {
     pub const UNSUPPORTED_VERSION: Self = Self(-32022);
     /// The user must visit a URL first. Only 2025-11-25 has this code.
     pub const URL_ELICITATION_REQUIRED: Self = Self(-32042);
+    /// The user refused to let the model be sampled.
+    pub const USER_REJECTED: Self = Self(-1);
     /// The server is at a limit or is stopping, and did not run the request. This code is the SDK's own.
     pub const BUSY: Self = Self(-31000);
     /// The caller lacks a scope. This code is the SDK's own; over HTTP it comes with status 403.

@@ -35,7 +35,9 @@ pub(super) fn encode(bytes: &[u8]) -> String {
 }
 
 fn decode(member: &str, text: &str) -> Result<Vec<u8>, DecodeError> {
-    ENGINE.decode(text).map_err(|error| DecodeError::new(member, format!("not Base64: {error}")))
+    // Many encoders break their lines.
+    let decoded = ENGINE.decode(text).or_else(|_| ENGINE.decode(text.replace(['\r', '\n'], "")));
+    decoded.map_err(|error| DecodeError::new(member, format!("not Base64: {error}")))
 }
 
 const CONFIG: GeneralPurposeConfig = PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent);

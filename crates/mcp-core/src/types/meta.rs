@@ -16,6 +16,7 @@ pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 
 /// Whether `key` is spelled as the protocol demands: an optional prefix such as `com.example/`, and a name.
+/// The name may have a `/` too, since keys such as `openai/toolInvocation/invoking` are in wide use.
 pub(crate) fn is_key(key: &str) -> bool {
     let is_word = |word: &str, inner: &str| {
         let is_alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
@@ -25,5 +26,5 @@ pub(crate) fn is_key(key: &str) -> bool {
     };
     let is_label = |label: &str| label.starts_with(char::is_alphabetic) && is_word(label, "-");
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    prefix.is_none_or(|prefix| prefix.split('.').all(is_label)) && (name.is_empty() || is_word(name, "-_."))
+    prefix.is_none_or(|prefix| prefix.split('.').all(is_label)) && (name.is_empty() || is_word(name, "-_./"))
 }

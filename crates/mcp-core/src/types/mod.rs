@@ -23,6 +23,7 @@ mod elicitation;
 mod generated;
 mod input;
 pub mod meta;
+mod sampling;
 mod variant;
 
 use std::ops::RangeInclusive;

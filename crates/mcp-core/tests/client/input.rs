@@ -85,6 +85,27 @@ async fn inputs_of_one_round_are_answered_together() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_root_that_is_no_file_or_leads_upwards_is_not_sent() {
+    for uri in ["/home/project", "https://example.com/", "file:///a/../b", "file:///a/%2E%2e"] {
+        let (client, mut peer) =
+            connect(builder().on_roots(move || async move { Ok(vec![Root::new(uri)]) }), MODERN).await;
+        let ask = asks(json!({"a": {"method": "roots/list"}}), None);
+        let (result, _) = join!(client.call("a", ()), peer.answer("tools/call", ask));
+        assert!(matches!(&result, Err(Error::Input(cause)) if cause.to_string().contains(uri)), "{result:?}");
+        peer.expect_silence().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_use_without_its_result_does_not_reach_the_model() {
+    let (client, mut peer) = connect(builder().on_sample(|_| async { Err("reached".into()) }), MODERN).await;
+    let message = json!({"role": "assistant", "content": {"type": "tool_use", "id": "1", "name": "a", "input": {}}});
+    let ask = json!({"method": "sampling/createMessage", "params": {"messages": [message], "maxTokens": 1}});
+    let (result, _) = join!(client.call("a", ()), peer.answer("tools/call", asks(json!({ "a": ask }), None)));
+    assert!(matches!(&result, Err(Error::Input(cause)) if cause.to_string().contains("their results")), "{result:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_rounds_are_bounded() {
     let (client, mut peer) = connect(accepting(), MODERN).await;
     let (result, _) = join!(client.call("a", ()), async {

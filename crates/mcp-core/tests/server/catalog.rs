@@ -42,7 +42,7 @@ fn mistakes_fail_the_build_and_are_all_named() {
         .add(ServerResource::new("notes://{other}", "note", |Id { id }, _| async move { Ok(id) }))
         .add(ServerResource::new("no-scheme", "bare", |_: NoArguments, _| async { Ok("") }))
         .add(ServerResource::new("notes://my notes", "spaced", |_: NoArguments, _| async { Ok("") }))
-        .add(named("tagged").meta("com.example/fine", 1).meta("9.example/key", 1))
+        .add(named("tagged").meta("com.example/fine/too", 1).meta("9.example/key", 1))
         .capabilities(MODERN..=MODERN, json!({"extensions": {"unprefixed": {}}}))
         .on(method::Initialize, |_, _| std::future::pending());
     let problems = server.build().unwrap_err().to_string();

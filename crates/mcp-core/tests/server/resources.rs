@@ -21,6 +21,7 @@ async fn a_variable_cannot_lead_out_of_a_folder_unless_that_is_allowed() {
         "file:///a/%2E%2e/%2e./secret",
         "file:////etc/secret",
         "one://..",
+        "one://%5B%22..%22%5D",
         "one://..%2Fsecret",
         "one://%2Fetc%2Fsecret",
         "list://root/a/../../secret",

@@ -63,5 +63,6 @@ fn bytes_of_any_length_come_back() {
         assert_eq!(image.to_bytes(), Ok(bytes));
     }
     assert_eq!(BlobResourceContents::new("a:b", "AP8").to_bytes(), Ok(vec![0, 255]));
+    assert_eq!(BlobResourceContents::new("a:b", "AP8A\r\n/w==\n").to_bytes(), Ok(vec![0, 255, 0, 255]));
     assert_eq!(AudioContent::new("?", "audio/wav").to_bytes().unwrap_err().path, "data");
 }

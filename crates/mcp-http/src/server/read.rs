@@ -61,11 +61,11 @@ pub(super) async fn read(
         if whole.is_empty() && body.is_end_stream() {
             return Ok(chunk);
         }
+        // Room that nothing was written to takes no memory, so a sender pays for each byte that it keeps from others.
+        let limit = endpoint.options.limits.max_incoming_bytes.max(limits.max_bytes);
+        share.grow(length, limit).map_err(|busy| Refusal::from(busy).answering(leading_id(start)))?;
         if length > whole.capacity() {
-            let capacity = capacity_for(length, declared).min(limits.max_bytes);
-            let limit = endpoint.options.limits.max_incoming_bytes.max(limits.max_bytes);
-            share.grow(capacity, limit).map_err(|busy| Refusal::from(busy).answering(leading_id(start)))?;
-            whole.reserve_exact(capacity - whole.len());
+            whole.reserve_exact(capacity_for(length, declared).min(limits.max_bytes) - whole.len());
         }
         deadline.take_if(|_| length / LEAST_PROGRESS > whole.len() / LEAST_PROGRESS);
         whole.extend_from_slice(&chunk);
@@ -86,8 +86,8 @@ struct Share<'a> {
 }
 
 impl Share<'_> {
-    fn grow(&mut self, capacity: usize, limit: usize) -> Result<(), RpcError> {
-        let more = capacity.saturating_sub(UNCOUNTED) - self.own;
+    fn grow(&mut self, length: usize, limit: usize) -> Result<(), RpcError> {
+        let more = length.saturating_sub(UNCOUNTED) - self.own;
         let add = |total: usize| total.checked_add(more).filter(|&total| total <= limit);
         let busy = |_| RpcError::busy(format!("The bodies that are arriving take {limit} bytes (max_incoming_bytes)"));
         self.total.fetch_update(Relaxed, Relaxed, add).map(|_| self.own += more).map_err(busy)

@@ -51,7 +51,7 @@ impl Ledger {
             (self.limits.max_queued, creator.map_or(usize::MAX, |_| self.limits.max_per_principal));
         let created = self.store.create(self.record_of(entry), encode(call), Room { queued, per_owner });
         let refusal = match created.await.map_err(unavailable)? {
-            Admission::OwnerIsFull => format!("You have {per_owner} tasks that have not ended (max_per_principal)"),
+            Admission::OwnerIsFull => format!("You have {per_owner} tasks that are still working (max_per_principal)"),
             Admission::QueueIsFull => format!("{queued} tasks are waiting for a worker (max_queued)"),
             Admission::Added => {
                 audit(entry, "a task was created");

@@ -84,14 +84,17 @@ impl Suite<'_> {
         self.race_for_five_places(ids.iter().map(|id| owned(id)), room, Admission::OwnerIsFull).await;
         let claims = ok(self.a.claim(2, LONG)).await;
         let enter = |claim: &Claim, phase| ok(self.a.replace(Record { phase, ..claim.record.clone() }));
-        assert!(enter(&claims[0], Phase::Waiting { until: 1 }).await, "a running task can wait");
-        assert!(!self.adds(owned("extra"), room).await, "running and waiting tasks count");
+        assert!(!self.adds(owned("extra"), room).await, "running tasks count");
         assert!(self.adds(Record { owner: Some("other".into()), ..queued("other") }, room).await, "owners are apart");
+        assert!(enter(&claims[0], Phase::Waiting { until: 1 }).await, "a running task can wait");
+        assert!(self.adds(owned("next"), room).await, "a task that waits does not count");
         assert!(enter(&claims[1], Phase::Ended { until: 1 }).await, "a running task can end");
-        assert!(self.adds(owned("next"), room).await, "a task that has ended does not count");
-        assert_eq!(ok(self.a.remove_expired(1, 9)).await, 2, "waiting and ended tasks expire");
-        assert!(self.adds(owned("last"), room).await, "a task that was removed does not count");
-        assert!(!self.adds(owned("extra"), room).await, "a task gives up its place only once");
+        assert!(self.adds(owned("last"), room).await, "a task that has ended does not count");
+        let waiting = ok(self.a.get(&claims[0].record.id)).await.expect("a task that waits is kept");
+        assert!(ok(self.a.replace(Record { phase: Phase::Queued, ..waiting })).await, "it can be queued again");
+        assert_eq!(ok(self.a.remove_expired(1, 9)).await, 1, "an ended task expires");
+        let one_more = Room { per_owner: 6, ..room };
+        assert!(!self.adds(owned("extra"), one_more).await, "a task that is queued again counts again");
         self.remove(ids.iter().map(String::as_str).chain(["other", "next", "last"])).await;
     }
 

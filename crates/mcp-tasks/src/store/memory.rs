@@ -33,8 +33,8 @@ struct Tables {
     expiring: BTreeSet<(u64, String)>,
     /// Owners and ids.
     owned: BTreeSet<(String, String)>,
-    /// Owners, and how many of their tasks have not ended.
-    unfinished: HashMap<String, usize>,
+    /// Owners, and how many of their tasks are queued or running.
+    working: HashMap<String, usize>,
     steps: HashMap<String, BTreeMap<String, String>>,
     tickets: u64,
 }
@@ -59,9 +59,9 @@ impl MemoryTaskStore {
 impl TaskStore for MemoryTaskStore {
     fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
         self.with(move |tables| {
-            let unfinished = record.owner.as_ref().map(|owner| tables.unfinished.get(owner).copied().unwrap_or(0));
+            let working = record.owner.as_ref().map(|owner| tables.working.get(owner).copied().unwrap_or(0));
             match record.phase {
-                Phase::Queued if unfinished.is_some_and(|count| count >= room.per_owner) => Admission::OwnerIsFull,
+                Phase::Queued if working.is_some_and(|count| count >= room.per_owner) => Admission::OwnerIsFull,
                 Phase::Queued if tables.queued.len() >= room.queued => Admission::QueueIsFull,
                 _ => {
                     tables.put(Claim { record, call });
@@ -173,8 +173,8 @@ impl Tables {
         if let Phase::Ended { .. } = task.record.phase {
             task.call = String::new();
             self.steps.remove(&id);
-        } else if let Some(owner) = &task.record.owner {
-            *self.unfinished.entry(owner.clone()).or_default() += 1;
+        } else if let (Some(owner), None) = (&task.record.owner, task.record.phase.expiry()) {
+            *self.working.entry(owner.clone()).or_default() += 1;
         }
         self.owned.extend(task.record.owner.clone().map(|owner| (owner, id.clone())));
         self.rows.insert(id, Row { task, ticket: self.tickets, sequence: 0 });
@@ -184,9 +184,9 @@ impl Tables {
         let (id, Row { task, ticket, .. }) = self.rows.remove_entry(id)?;
         if let Some(owner) = &task.record.owner {
             self.owned.remove(&(owner.clone(), id.clone()));
-            if !matches!(task.record.phase, Phase::Ended { .. }) {
-                let count = self.unfinished.remove(owner).unwrap_or(0);
-                self.unfinished.extend((count > 1).then(|| (owner.clone(), count - 1)));
+            if task.record.phase.expiry().is_none() {
+                let count = self.working.remove(owner).unwrap_or(0);
+                self.working.extend((count > 1).then(|| (owner.clone(), count - 1)));
             }
         }
         match task.record.phase {

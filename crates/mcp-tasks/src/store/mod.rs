@@ -145,7 +145,7 @@ impl Phase {
 pub struct Room {
     /// The most tasks in the queue.
     pub queued: usize,
-    /// The most tasks of its owner that have not [ended](Phase::Ended). A task without an owner has no such bound.
+    /// The most tasks of its owner that are queued or running. A task without an owner has no such bound.
     pub per_owner: usize,
 }
 

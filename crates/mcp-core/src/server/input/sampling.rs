@@ -1,7 +1,5 @@
 //! Asking the client's model.
 
-use std::collections::BTreeSet;
-
 use super::InputError;
 use crate::server::{Context, Reply, ToolError, ToolOutput};
 use crate::types::{
@@ -50,31 +48,9 @@ impl Context {
     }
 
     async fn ask_model(&self, key: &str, params: CreateMessageParams) -> Result<CreateMessageResult, InputError> {
-        if !pairs_tool_results(&params.messages) {
-            let rule = "each message with tool uses must be followed by one with their results and nothing else";
-            return Err(InputError::Misuse(format!("the messages of {key:?}: {rule}")));
-        }
+        params.check_tool_results().map_err(|rule| InputError::Misuse(format!("the messages of {key:?}: {rule}")))?;
         self.ask(key, InputRequest::CreateMessage(params)).await
     }
-}
-
-fn pairs_tool_results(messages: &[SamplingMessage]) -> bool {
-    let mut awaited = BTreeSet::new();
-    for message in messages {
-        let (mut uses, mut results, mut has_more) = (BTreeSet::new(), BTreeSet::new(), message.role != Role::User);
-        for block in &message.content {
-            match block {
-                SamplingContent::ToolResult(result) => results.extend([&result.tool_use_id]),
-                SamplingContent::ToolUse(call) => uses.extend([&call.id]),
-                _ => has_more = true,
-            }
-        }
-        if results != awaited || !results.is_empty() && (has_more || !uses.is_empty()) {
-            return false;
-        }
-        awaited = uses;
-    }
-    awaited.is_empty()
 }
 
 fn tool_result<T: ToolOutput<M>, M>(

@@ -140,18 +140,24 @@ pub(super) fn confine(names: &[String], variables: &str) -> Result<(), DecodeErr
     if names.is_empty() {
         return Ok(());
     }
-    let leads_out =
-        |text: &str| Path::new(text).components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir));
     let variables: Value = json::decode(variables)?;
-    let escaping = names.iter().find(|name| match &variables[name] {
-        // An empty first segment makes the joined path absolute.
-        Value::Array(items) => {
-            matches!(&items[..], [first, _, ..] if first == "") || items.iter().filter_map(Value::as_str).any(leads_out)
-        }
-        value => value.as_str().is_some_and(leads_out),
-    });
+    let escaping = names.iter().find(|name| leads_out(&variables[name]));
     let problem = "must not be an absolute path or have a `..` segment (allow_any_path)";
     escaping.map_or(Ok(()), |name| Err(DecodeError::new(name, problem)))
+}
+
+fn leads_out(value: &Value) -> bool {
+    match value {
+        // An empty first segment makes the joined path absolute.
+        Value::Array(items) => matches!(&items[..], [first, _, ..] if first == "") || items.iter().any(leads_out),
+        Value::String(text) => {
+            // A repair would turn such a text into a list.
+            let list = text.trim().starts_with('[').then(|| serde_json::from_str(text.trim()).ok()).flatten();
+            Path::new(text).components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir))
+                || list.is_some_and(|list| leads_out(&list))
+        }
+        _ => false,
+    }
 }
 
 fn has_scheme(uri: &str) -> bool {

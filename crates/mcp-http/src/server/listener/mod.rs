@@ -120,7 +120,8 @@ impl App {
     fn new(route: Arc<Route>, others: Router) -> Arc<Self> {
         let HttpLimits { header_timeout: patience, write_timeout, .. } = route.endpoint.options.limits;
         // With hyper's 200, a client's listen streams and open asks could leave no stream for its answers.
-        let streams = u32::try_from(route.endpoint.server.limits().max_running_requests).ok();
+        let streams =
+            u32::try_from(route.endpoint.server.limits().max_running_requests.saturating_mul(2).max(200)).ok();
         let mut protocols = auto::Builder::new(Streams { write_timeout });
         protocols.http1().timer(TokioTimer::new()).header_read_timeout(patience);
         protocols.http2().timer(TokioTimer::new()).keep_alive_interval(patience).keep_alive_timeout(patience);

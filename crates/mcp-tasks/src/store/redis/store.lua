@@ -7,7 +7,7 @@
 --   work              a stream with an entry for each queued or running task; a pending entry is a lease
 --   expiring          the ids of the other tasks, scored by their expiry
 --   owner:OWNER       ids, in the order of their bytes
---   unfinished:OWNER  a set of the ids that have not ended
+--   working:OWNER     a set of the ids that are queued or running
 --
 -- Redis undoes nothing when a script fails. Out of memory, it refuses a script's first write if that is one that takes
 -- memory, and no later one. So an operation is made whole or not at all, and a full Redis still lets tasks end.
@@ -22,7 +22,7 @@ local work, expiring = prefix .. 'work', prefix .. 'expiring'
 local function task(id) return prefix .. 'task:' .. id end
 local function steps(id) return prefix .. 'steps:' .. id end
 local function owned(owner) return prefix .. 'owner:' .. owner end
-local function unfinished(owner) return prefix .. 'unfinished:' .. owner end
+local function working(owner) return prefix .. 'working:' .. owner end
 
 local function read(id)
   local fields = redis.call('HMGET', task(id), 'owner', 'epoch', 'phase', 'until', 'state')
@@ -48,7 +48,7 @@ local function enter(id, owner, phase, expiry, epoch, state)
     redis.call('ZADD', expiring, expiry, id)
   end
   redis.call('HSET', task(id), 'phase', phase, 'until', expiry, 'entry', entry, 'epoch', epoch, 'state', state)
-  if owner then redis.call(phase == 'ended' and 'SREM' or 'SADD', unfinished(owner), id) end
+  if owner then redis.call(phase == 'queued' and 'SADD' or 'SREM', working(owner), id) end
   if phase == 'ended' then
     redis.call('HDEL', task(id), 'call')
     redis.call('UNLINK', steps(id))
@@ -67,7 +67,7 @@ function operations.create(id, phase, expiry, epoch, state, call, max_queued, pe
   -- A client may send a command again after it has lost the reply.
   if redis.call('EXISTS', task(id)) == 1 then return 'added' end
   if phase == 'queued' then
-    if owner and redis.call('SCARD', unfinished(owner)) >= tonumber(per_owner) then return 'owner' end
+    if owner and redis.call('SCARD', working(owner)) >= tonumber(per_owner) then return 'owner' end
     local queued = has_work() and redis.call('XLEN', work) - redis.call('XPENDING', work, GROUP)[1] or 0
     if queued >= tonumber(max_queued) then return 'queue' end
   end
@@ -154,10 +154,7 @@ function operations.remove_expired(now, limit)
   local ids = redis.call('ZRANGE', expiring, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit)
   for _, id in ipairs(ids) do
     local owner = redis.call('HGET', task(id), 'owner')
-    if owner then
-      redis.call('ZREM', owned(owner), id)
-      redis.call('SREM', unfinished(owner), id)
-    end
+    if owner then redis.call('ZREM', owned(owner), id) end
     redis.call('ZREM', expiring, id)
     redis.call('UNLINK', task(id), steps(id))
   end

@@ -150,7 +150,7 @@ fn cannot_open(path: &Path, cause: BoxError) -> Error {
 }
 
 fn admit(db: &Connection, record: &Record, room: Room) -> rusqlite::Result<Admission> {
-    const FULL: &str = "SELECT ?1 IS NOT NULL AND coalesce((SELECT unfinished FROM owners WHERE owner = ?1), 0) >= ?2,
+    const FULL: &str = "SELECT ?1 IS NOT NULL AND coalesce((SELECT working FROM owners WHERE owner = ?1), 0) >= ?2,
         length >= ?3 FROM queue";
     let bounds = (&record.owner, integer(room.per_owner), integer(room.queued));
     let (owner, queue) = db.prepare_cached(FULL)?.query_row(bounds, |row| Ok((row.get(0)?, row.get(1)?)))?;

@@ -21,32 +21,38 @@ CREATE TABLE steps (number INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT N
 -- Counting would take longer as there are more.
 CREATE TABLE queue (length INTEGER NOT NULL) STRICT;
 INSERT INTO queue VALUES (0);
-CREATE TABLE owners (owner TEXT PRIMARY KEY, unfinished INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE owners (owner TEXT PRIMARY KEY, working INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 -- Whose tasks these are.
 CREATE TABLE server (name TEXT NOT NULL) STRICT;
 
-CREATE TRIGGER task_added AFTER INSERT ON tasks WHEN new.phase != 'ended' BEGIN
+CREATE TRIGGER task_added AFTER INSERT ON tasks WHEN new.phase IN ('queued', 'running') BEGIN
     UPDATE queue SET length = length + 1 WHERE new.phase = 'queued';
-    INSERT INTO owners SELECT new.owner, 1 WHERE new.owner IS NOT NULL
-        ON CONFLICT DO UPDATE SET unfinished = unfinished + 1;
+    INSERT INTO owners SELECT new.owner, 1 WHERE new.owner IS NOT NULL ON CONFLICT DO UPDATE SET working = working + 1;
 END;
 
 CREATE TRIGGER task_moved AFTER UPDATE OF phase ON tasks WHEN (new.phase = 'queued') != (old.phase = 'queued') BEGIN
     UPDATE queue SET length = length + (new.phase = 'queued') - (old.phase = 'queued');
 END;
 
+CREATE TRIGGER task_woke AFTER UPDATE OF phase ON tasks
+WHEN new.owner IS NOT NULL AND new.phase IN ('queued', 'running') AND old.phase IN ('waiting', 'ended') BEGIN
+    INSERT INTO owners VALUES (new.owner, 1) ON CONFLICT DO UPDATE SET working = working + 1;
+END;
+
+CREATE TRIGGER task_rested AFTER UPDATE OF phase ON tasks
+WHEN new.owner IS NOT NULL AND new.phase IN ('waiting', 'ended') AND old.phase IN ('queued', 'running') BEGIN
+    UPDATE owners SET working = working - 1 WHERE owner = old.owner;
+    DELETE FROM owners WHERE owner = old.owner AND working = 0;
+END;
+
 CREATE TRIGGER task_ended AFTER UPDATE OF phase ON tasks WHEN new.phase = 'ended' AND old.phase != 'ended' BEGIN
     DELETE FROM calls WHERE number = old.number;
     DELETE FROM steps WHERE number = old.number;
-    UPDATE owners SET unfinished = unfinished - 1 WHERE owner = old.owner;
-    DELETE FROM owners WHERE owner = old.owner AND unfinished = 0;
 END;
 
+-- Only a task that waits or has ended is ever removed.
 CREATE TRIGGER task_removed AFTER DELETE ON tasks WHEN old.phase != 'ended' BEGIN
     DELETE FROM calls WHERE number = old.number;
     DELETE FROM steps WHERE number = old.number;
-    UPDATE owners SET unfinished = unfinished - 1 WHERE owner = old.owner;
-    DELETE FROM owners WHERE owner = old.owner AND unfinished = 0;
-    UPDATE queue SET length = length - 1 WHERE old.phase = 'queued';
 END;

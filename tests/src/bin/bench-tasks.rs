@@ -1,18 +1,18 @@
-//! Measures one store, through a client and a server in this process.
+//! Measures one task store, through a client and a server in this process.
 //!
-//! `throughput memory`, `throughput FILE` (SQLite) or `throughput redis://127.0.0.1`. The store should start empty.
+//! `bench-tasks memory`, `bench-tasks FILE` (SQLite) or `bench-tasks redis://127.0.0.1`. The store should start empty.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use mcp_core::BoxError;
-use mcp_core::client::Client;
-use mcp_core::server::{NoArguments, Server, ServerTool};
-use mcp_core::transport::in_memory;
-use mcp_http::redis::Redis;
-use mcp_tasks::store::MemoryTaskStore;
-use mcp_tasks::{FollowTasks, Started, TaskClient, TaskHandle, TaskStatus, TaskTool, Tasks};
+use mcp::BoxError;
+use mcp::client::Client;
+use mcp::prelude::Redis;
+use mcp::server::{NoArguments, Server, ServerTool};
+use mcp::tasks::store::MemoryTaskStore;
+use mcp::tasks::{FollowTasks, Started, TaskClient, TaskHandle, TaskStatus, TaskTool, Tasks};
+use mcp::transport::in_memory;
 use tokio::sync::Semaphore;
 
 const STORED: [usize; 2] = [1_000, 100_000];
