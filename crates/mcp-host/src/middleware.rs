@@ -39,7 +39,7 @@ impl Middleware for Timeout {
     }
 
     async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
-        let Self(limit) = *ctx.primitive().and_then(|primitive| primitive.extensions().get()).unwrap_or(self);
+        let Self(limit) = *ctx.primitive().and_then(|primitive| primitive.attachments().get()).unwrap_or(self);
         let expired = pin!(async {
             while tokio::time::timeout(limit, ctx.paused()).await.is_ok() {
                 ctx.resumed().await;

@@ -49,7 +49,7 @@ attributes! {
     /// | `complete = handler` | Suggests values, in a prompt or a resource |
     /// | `arguments` | This struct is all of the arguments |
     /// | `elicit = "Refund {order_id}?"` | Asks the user for it before the body starts |
-    /// | `context` | Makes it with `FromContext`; implied for `Context`, `Principal`, `Extension` and `Inject` |
+    /// | `context` | Makes it with `FromContext`; implied for `Context`, `Principal`, `Attached` and `Inject` |
     mcp_tool, facade_tool => items::function(Kind::Tool);
 
     /// Makes a function a prompt. Beside `fn review` it adds `fn review_prompt() -> ServerPrompt`.

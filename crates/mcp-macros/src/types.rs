@@ -62,7 +62,7 @@ pub(crate) fn is_extractor(ty: &Type) -> bool {
     let ty = within(ty, "Option").unwrap_or(ty);
     match name(ty).as_str() {
         "Context" | "Principal" => first_argument(ty).is_none(),
-        "Extension" | "Inject" => first_argument(ty).is_some(),
+        "Attached" | "Inject" => first_argument(ty).is_some(),
         _ => false,
     }
 }

@@ -24,7 +24,7 @@ pub(crate) struct Published {
 
 impl Published {
     pub(crate) fn of(primitive: &Primitive) -> Option<&Self> {
-        primitive.extensions().get()
+        primitive.attachments().get()
     }
 }
 

@@ -7,9 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use mcp_core::server::{
-    Changes, Kind, NoArguments, Primitives, Server, ServerBuilder, ServerExtension, ServerResource,
-};
+use mcp_core::server::{Edits, Kind, NoArguments, Primitives, Server, ServerBuilder, ServerExtension, ServerResource};
 use mcp_core::types::{BlobResourceContents, ResourceContents, TextResourceContents};
 use mcp_core::{Error, Result, Revision};
 use serde_json::json;
@@ -81,7 +79,7 @@ impl Skills {
     pub async fn replace_on(self, server: &Server) -> Result<()> {
         let served = server.primitives();
         let old = served.iter().filter(|primitive| Published::of(primitive).is_some());
-        let removals = old.fold(Changes::default(), |changes, old| changes.remove(Kind::Resource, old.key()));
+        let removals = old.fold(Edits::default(), |changes, old| changes.remove(Kind::Resource, old.key()));
         server.change(removals.add(self)).await
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcp::json::JsonObject;
 use mcp::jsonrpc::RpcError;
 use mcp::prelude::*;
-use mcp::server::{Changes, Kind, ServerBuilder};
+use mcp::server::{Edits, Kind, ServerBuilder};
 use mcp::types::method::{ListResources, ReadResource};
 use mcp::types::{ListResourcesResult, ReadResourceParams, ReadResourceResult, Resource, ResourceLink};
 use serde::Deserialize;
@@ -59,7 +59,7 @@ async fn logo() -> Vec<u8> {
 
 /// How often it has been read. Clients may cache it.
 #[mcp_resource("notes://reads", cache = CacheHint::private(Duration::from_secs(3600)))]
-async fn reads(tally: Extension<Tally>) -> String {
+async fn reads(tally: Attached<Tally>) -> String {
     tally.bump("reads").to_string()
 }
 
@@ -73,7 +73,7 @@ async fn manual(language: Language, page: u32, find: Option<String>) -> Option<S
 #[mcp_tool]
 async fn grow(ctx: Context) -> Result<(), ToolError> {
     let handler = |NoArguments {}, _| async { Ok("new") };
-    let changes = Changes::default()
+    let changes = Edits::default()
         .add(ServerTool::new("sprout", handler))
         .add(ServerPrompt::new("sprout", handler))
         .add(ServerResource::new("notes://sprout", "sprout", handler));

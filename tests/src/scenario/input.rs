@@ -15,7 +15,7 @@ struct Confirm {
 
 /// Reserves an item, and buys it once the user has confirmed.
 #[mcp_tool(destructive)]
-async fn buy(item: String, tally: Extension<Tally>, ctx: Context) -> Result<String, ToolError> {
+async fn buy(item: String, tally: Attached<Tally>, ctx: Context) -> Result<String, ToolError> {
     let reservation = ctx.step("reserve", async { Ok(tally.bump("reserved")) }).await?;
     let Confirm { ok } = ctx.elicit("confirm", format!("Buy {item}?")).await?;
     if !ok {
@@ -27,7 +27,7 @@ async fn buy(item: String, tally: Extension<Tally>, ctx: Context) -> Result<Stri
 
 /// Its price rises while the user decides for the first time.
 #[mcp_tool]
-async fn haggle(tally: Extension<Tally>, ctx: Context) -> Result<u32, ToolError> {
+async fn haggle(tally: Attached<Tally>, ctx: Context) -> Result<u32, ToolError> {
     let price = tally.bump("price").min(2);
     let Confirm { ok } = ctx.elicit("confirm", format!("Pay {price}?")).await?;
     Ok(if ok { price } else { 0 })
@@ -38,7 +38,7 @@ async fn haggle(tally: Extension<Tally>, ctx: Context) -> Result<u32, ToolError>
 async fn erase(
     disk: String,
     #[mcp(elicit = "Erase {disk}?")] confirm: Result<Confirm, InputError>,
-    tally: Extension<Tally>,
+    tally: Attached<Tally>,
 ) -> String {
     format!("{disk} {:?} {}", confirm.map(|confirm| confirm.ok), tally.bump("erase"))
 }
@@ -101,7 +101,7 @@ async fn visit(ctx: Context) -> Result<&'static str, ToolError> {
 
 /// Refuses until `linked` has been counted.
 #[mcp_tool]
-async fn linked(tally: Extension<Tally>, ctx: Context) -> Result<&'static str, ToolError> {
+async fn linked(tally: Attached<Tally>, ctx: Context) -> Result<&'static str, ToolError> {
     match tally.reach("linked", 0).await {
         0 => Err(ctx.require_url("link", "Link your account.", "https://example.com/link")),
         _ => Ok("linked"),
@@ -118,7 +118,7 @@ async fn gather(ctx: Context) -> Result<String, ToolError> {
 
 /// Lets the client's model use a tool.
 #[mcp_tool]
-async fn agent(tally: Extension<Tally>, ctx: Context) -> Result<String, ToolError> {
+async fn agent(tally: Attached<Tally>, ctx: Context) -> Result<String, ToolError> {
     let ticket = Tool::new("ticket", json!({"type": "object"}).as_object().unwrap().clone());
     let task = CreateMessageParams::new([SamplingMessage::user("Draw a ticket.")], 10).with_tools([ticket]);
     Ok(ctx.sample_with_tools("agent", task, |_| async { Ok(tally.bump("tickets")) }).await?.text())

@@ -31,7 +31,7 @@ pub fn server() -> ServerBuilder {
             Ok(Words { text: text.to_uppercase() })
         })
         .on_notification(Whisper, |Words { text }, server: Server| async move {
-            server.extensions().get::<Tally>().unwrap().bump(&text);
+            server.attachments().get::<Tally>().unwrap().bump(&text);
         });
     catalog::with_dynamic_resources(builder)
 }

@@ -23,12 +23,12 @@ impl Tally {
 
 /// Waits until a counter has reached a value, and returns it.
 #[mcp_tool]
-async fn count(key: &str, #[mcp(default = 0)] at_least: u32, tally: Extension<Tally>) -> u32 {
+async fn count(key: &str, #[mcp(default = 0)] at_least: u32, tally: Attached<Tally>) -> u32 {
     tally.reach(key, at_least).await
 }
 
 /// Adds one to a counter.
 #[mcp_tool]
-async fn bump(key: &str, tally: Extension<Tally>) -> u32 {
+async fn bump(key: &str, tally: Attached<Tally>) -> u32 {
     tally.bump(key)
 }

@@ -75,7 +75,7 @@ async fn fail(how: Failure) -> Result<(), ToolError> {
 
 /// Reports each of its steps, and then waits for the counter `until`.
 #[mcp_tool]
-async fn work(steps: u32, until: Option<&str>, tally: Extension<Tally>, ctx: Context) -> u32 {
+async fn work(steps: u32, until: Option<&str>, tally: Attached<Tally>, ctx: Context) -> u32 {
     for step in 1..=steps {
         ctx.progress(step.into(), f64::from(steps)).await;
     }
@@ -87,8 +87,8 @@ async fn work(steps: u32, until: Option<&str>, tally: Extension<Tally>, ctx: Con
 
 /// Counts `KEY started`, waits for `KEY`, and counts `KEY ended` however it ends.
 #[mcp_tool]
-async fn wait(key: String, tally: Extension<Tally>) -> String {
-    struct Ending(Extension<Tally>, String);
+async fn wait(key: String, tally: Attached<Tally>) -> String {
+    struct Ending(Attached<Tally>, String);
     impl Drop for Ending {
         fn drop(&mut self) {
             self.0.bump(&self.1);
@@ -102,7 +102,7 @@ async fn wait(key: String, tally: Extension<Tally>) -> String {
 
 /// Counts `KEY started`, and blocks its thread until `KEY`.
 #[mcp_tool]
-fn block(key: String, tally: Extension<Tally>, ctx: Context) -> String {
+fn block(key: String, tally: Attached<Tally>, ctx: Context) -> String {
     tally.bump(&format!("{key} started"));
     ctx.block_on(tally.reach(&key, 1));
     key

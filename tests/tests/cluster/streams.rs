@@ -12,7 +12,7 @@ const CUTS: u64 = 50;
 
 /// Sends an event for each permit that the test gives.
 #[mcp_tool]
-async fn count(events: u64, permits: Extension<Arc<Semaphore>>, ctx: Context) -> &'static str {
+async fn count(events: u64, permits: Attached<Arc<Semaphore>>, ctx: Context) -> &'static str {
     for number in 1..=events {
         permits.acquire().await.unwrap().forget();
         ctx.progress(number as f64, None).await;

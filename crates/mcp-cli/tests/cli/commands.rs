@@ -108,7 +108,7 @@ fn changes_are_printed_as_they_happen_also_through_the_bridge() {
 #[test]
 fn a_task_is_followed_and_an_interrupt_cancels_it() {
     let (user, shop) = (User::new(), Shop::open());
-    let jobs = shop.server.extensions().get::<Jobs>().unwrap();
+    let jobs = shop.server.attachments().get::<Jobs>().unwrap();
     assert_eq!(user.out(&["call", &shop.url, "bake", "seconds=0"]), "baked\n");
 
     let mut waiting = Running::start(&mut user.command(&["call", &shop.url, "bake", "seconds=3600"]));

@@ -60,7 +60,7 @@ async fn pay(url: String, ctx: Context) -> Result<&'static str, ToolError> {
 }
 
 #[mcp_tool(task = "required")]
-async fn bake(seconds: u64, jobs: Extension<Jobs>, ctx: Context) -> &'static str {
+async fn bake(seconds: u64, jobs: Attached<Jobs>, ctx: Context) -> &'static str {
     jobs.started.fetch_add(1, SeqCst);
     ctx.defer(move |_| async move {
         jobs.ended.fetch_add(1, SeqCst);
@@ -101,7 +101,7 @@ pub(crate) fn builder() -> ServerBuilder {
         .add(ServerResource::new("shop://logo", "logo", |_: NoArguments, _| async { Ok(vec![0_u8, 255, 27, 10]) }))
         .attach(Jobs::default())
         .middleware(|ctx: Context, next: Next| {
-            ctx.extension::<Jobs>().unwrap().polls.fetch_add((ctx.method() == "tasks/get").into(), SeqCst);
+            ctx.attached::<Jobs>().unwrap().polls.fetch_add((ctx.method() == "tasks/get").into(), SeqCst);
             next.run()
         })
         .extension(Tasks::new(MemoryTaskStore::new()))

@@ -1,12 +1,13 @@
 //! Received messages. They share the received bytes, so they are cheap to clone, and decode only on demand.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use bytes::Bytes;
 use bytestring::ByteString;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::outline::{Outline, Part};
+use super::outline::{Outline, Part, span_in};
 use super::{Frame, RequestId, RpcError};
 use crate::MessageLimits;
 use crate::json::{self, DecodeError, RawJson};
@@ -78,16 +79,26 @@ pub struct Response {
 }
 
 /// The `result` of a response, not yet decoded.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct RawResult {
-    pub(super) message: ByteString,
-    pub(super) outline: Outline,
+    text: ByteString,
+    /// Where each of [`Self::MEMBERS`] lies in `text`. Empty if it is absent or null.
+    members: [Range<usize>; 3],
 }
 
 impl RawResult {
+    const MEMBERS: [Part; 3] = [Part::ResultType, Part::TtlMs, Part::CacheScope];
+
+    /// The result within `message`, which may be all of it.
+    pub(super) fn within(message: &ByteString, outline: &Outline) -> Self {
+        let text = outline.raw(message, Part::Result).unwrap_or(message);
+        let members = Self::MEMBERS.map(|part| outline.get(message, part).map_or(0..0, |piece| span_in(text, piece)));
+        Self { text: message.slice_ref(text), members }
+    }
+
     /// The JSON text.
     pub fn as_str(&self) -> &str {
-        self.outline.raw(&self.message, Part::Result).unwrap_or(&self.message)
+        &self.text
     }
 
     /// Decodes the result.
@@ -104,29 +115,20 @@ impl RawResult {
     /// A copy that does not keep the buffer that it arrived in alive.
     #[doc(hidden)]
     pub fn detached(&self) -> Self {
-        Self::of(self.as_str().into())
+        Self { text: self.as_str().into(), members: self.members.clone() }
     }
 
     /// The JSON text of `part`, unless it is absent or null.
     pub(crate) fn get(&self, part: Part) -> Option<&str> {
-        self.outline.get(&self.message, part)
-    }
-
-    /// A result with no message around it.
-    fn of(text: ByteString) -> Self {
-        Self { outline: Outline::of(&text, Part::Result, usize::MAX).unwrap_or_default(), message: text }
+        let span = self.members[Self::MEMBERS.iter().position(|member| *member == part)?].clone();
+        Some(&self.text[span]).filter(|text| !text.is_empty())
     }
 }
 
 impl From<RawJson> for RawResult {
     fn from(result: RawJson) -> Self {
-        Self::of(result.into_text().into())
-    }
-}
-
-impl std::fmt::Debug for RawResult {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("RawResult").field(&self.as_str()).finish()
+        let text = ByteString::from(result.into_text());
+        Self::within(&text, &Outline::of(&text, Part::Result, usize::MAX).unwrap_or_default())
     }
 }
 

@@ -74,7 +74,7 @@ fn classify(text: ByteString, outline: Outline) -> Result<Message, InvalidMessag
                 Ok(error) => Err(error),
                 Err(problem) => return Err(invalid(id, &format!("Invalid error response: {problem}"))),
             },
-            (Some(_), None) => Ok(RawResult { message: text, outline }),
+            (Some(_), None) => Ok(RawResult::within(&text, &outline)),
             (None, None) => return Err(invalid(id, r#"Invalid request: no "method", "result" or "error""#)),
         };
         return Ok(Message::Response(Response { id, result }));

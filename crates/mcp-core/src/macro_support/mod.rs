@@ -14,7 +14,7 @@ pub use returns::{Detach, Returned, Settle};
 
 use futures_util::TryFutureExt;
 
-use crate::server::{Context, Extensions, FromContext, InputError, ToolError};
+use crate::server::{Attachments, Context, FromContext, InputError, ToolError};
 
 /// The text of a doc comment, without the indentation that its lines share.
 pub fn doc(fragments: &[&str]) -> String {
@@ -48,7 +48,7 @@ impl<E: Extractor> FromContext for Extracted<E> {
         E::Type::from_context(ctx).map_ok(Self)
     }
 
-    fn check(server: &Extensions) -> Result<(), String> {
+    fn check(server: &Attachments) -> Result<(), String> {
         E::Type::check(server)
     }
 }

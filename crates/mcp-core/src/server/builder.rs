@@ -12,7 +12,7 @@ use super::change::Hub;
 use super::middleware::Layer;
 use super::primitive::Handler;
 use super::{
-    Backplane, ByMethod, CacheHint, Context, Extensions, InProcess, Inbox, Kind, Limits, Middleware, Primitive,
+    Attachments, Backplane, ByMethod, CacheHint, Context, InProcess, Inbox, Kind, Limits, Middleware, Primitive,
     Primitives, Reply, SealingKey, Server, Shared, ToolError, Topics, era, methods,
 };
 use crate::json::JsonObject;
@@ -49,7 +49,7 @@ pub(super) struct Settings {
     pub(super) filters: Vec<Filter>,
     pub(super) backplane: Arc<dyn Backplane>,
     pub(super) sealing_keys: Arc<[SealingKey]>,
-    pub(super) extensions: Extensions,
+    pub(super) attachments: Attachments,
 }
 
 type BuildHook = Box<dyn FnOnce(&Server) -> Result<()> + Send>;
@@ -83,7 +83,7 @@ impl ServerBuilder {
             filters: Vec::new(),
             backplane: Arc::new(InProcess::default()),
             sealing_keys: Arc::new([]),
-            extensions: Extensions::default(),
+            attachments: Attachments::default(),
         };
         Self {
             settings,
@@ -253,9 +253,9 @@ impl ServerBuilder {
         extension.register(self)
     }
 
-    /// Shares `value` with every handler, as an [`Extension<T>`](super::Extension).
+    /// Shares `value` with every handler, as an [`Attached<T>`](super::Attached).
     pub fn attach<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.settings.extensions.insert(value);
+        self.settings.attachments.insert(value);
         self
     }
 
@@ -301,7 +301,7 @@ impl ServerBuilder {
             problems.push("the limit page_size must be at least 1".into());
         }
         let mut catalog = Catalog::offering(&offered);
-        problems.extend(catalog.apply(primitives.into(), &settings.extensions).err().into_iter().flatten());
+        problems.extend(catalog.apply(primitives.into(), &settings.attachments).err().into_iter().flatten());
         if !problems.is_empty() {
             return Err(Error::Setup(problems.join("\n")));
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::{Context, Extensions, Journal, JournalKeeper, Principal, Session, SessionKeeper};
+use super::{Attachments, Context, Journal, JournalKeeper, Principal, Session, SessionKeeper};
 use crate::Revision;
 use crate::jsonrpc::RpcError;
 
@@ -29,7 +29,7 @@ pub struct Caller {
     pub(super) declared_version: Option<Option<Cow<'static, str>>>,
     pub(super) guard: Option<Guard>,
     pub(super) resumed: Option<Arc<Resumed>>,
-    pub(super) extensions: Extensions,
+    pub(super) attachments: Attachments,
 }
 
 type Guard = fn(&Context) -> Result<(), RpcError>;
@@ -104,15 +104,15 @@ impl Caller {
         self
     }
 
-    /// Hands `value` to handlers, through [`Context::extension`].
+    /// Hands `value` to handlers, through [`Context::attached`].
     pub fn attach<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.extensions.insert(value);
+        self.attachments.insert(value);
         self
     }
 
     /// Hands over a value that many messages share. It is found as a `T`.
     pub fn attach_shared<T: Send + Sync + 'static>(mut self, value: Arc<T>) -> Self {
-        self.extensions.insert_shared(value);
+        self.attachments.insert_shared(value);
         self
     }
 

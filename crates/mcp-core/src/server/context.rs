@@ -11,7 +11,7 @@ use super::catalog::Target;
 use super::era::Lifted;
 use super::input::Input;
 use super::scope::Finalizer;
-use super::{Caller, Extensions, Outgoing, Primitive, Principal, Server};
+use super::{Attachments, Caller, Outgoing, Primitive, Principal, Server};
 use crate::Revision;
 use crate::json::{self, JsonObject};
 use crate::jsonrpc::{Params, Request, RequestId, short};
@@ -44,7 +44,7 @@ pub(super) struct State {
     /// Requests to a legacy client that are open.
     pub(super) unanswered_asks: usize,
     pub(super) finalizers: Vec<Finalizer>,
-    items: Extensions,
+    items: Attachments,
     /// The handler was dropped before it finished.
     pub(super) cancelled: bool,
     /// The client wants nothing more, or has had its response.
@@ -138,19 +138,19 @@ impl Context {
         json::decode(short(self.0.lifted.client_info(self)?).ok()?).ok()
     }
 
-    /// A value that middleware [inserted](Self::insert), or else that the transport or the server's builder attached.
-    pub fn extension<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+    /// A value that middleware [attached](Self::attach), or else the transport or the server's builder.
+    pub fn attached<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
         let inserted = self.state().items.get_shared();
-        inserted.or_else(|| self.0.caller.extensions.get_shared()).or_else(|| self.server().extensions().get_shared())
+        inserted.or_else(|| self.0.caller.attachments.get_shared()).or_else(|| self.server().attachments().get_shared())
     }
 
     /// Keeps `value` for the rest of this request.
-    pub fn insert<T: Send + Sync + 'static>(&self, value: T) {
+    pub fn attach<T: Send + Sync + 'static>(&self, value: T) {
         let _replaced = self.remove::<T>();
         self.state().items.insert(value);
     }
 
-    /// The inserted `T`, which starts as its default.
+    /// The `T` attached to this request, which starts as its default.
     pub fn get_or_default<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let items = &mut self.state().items;
         items.get_shared().unwrap_or_else(|| {
@@ -160,7 +160,7 @@ impl Context {
         })
     }
 
-    /// Takes out the inserted `T`.
+    /// Takes out the `T` attached to this request.
     pub fn remove<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
         self.state().items.remove()
     }
@@ -218,7 +218,7 @@ impl Context {
         }
     }
 
-    /// Ends the request. Inserted values go now, since one that holds a context would otherwise never be freed.
+    /// Ends the request. Attached values go now, since one that holds a context would otherwise never be freed.
     pub(super) fn close(&self) {
         let _items = self.signal(|state| {
             state.closed = true;

@@ -4,7 +4,7 @@ use std::any::type_name;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Context, Extensions, Principal, ToolError};
+use super::{Attachments, Context, Principal, ToolError};
 
 /// A value that a handler can take as a parameter. It stays out of the schema.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be taken from a request's context")]
@@ -14,7 +14,7 @@ pub trait FromContext: Sized + Send + 'static {
 
     /// Says, when the primitive is registered, why the value could never be made on a server with these
     /// [attached](super::ServerBuilder::attach) values.
-    fn check(_server: &Extensions) -> Result<(), String> {
+    fn check(_server: &Attachments) -> Result<(), String> {
         Ok(())
     }
 }
@@ -49,23 +49,23 @@ impl FromContext for Principal {
     }
 }
 
-/// A value that middleware, the transport or the server's builder supplied. See [`Context::extension`].
+/// A value that middleware, the transport or the server's builder supplied. See [`Context::attached`].
 #[derive(Debug)]
-pub struct Extension<T>(pub Arc<T>);
+pub struct Attached<T>(pub Arc<T>);
 
-impl<T> Clone for Extension<T> {
+impl<T> Clone for Attached<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T> From<Extension<T>> for Arc<T> {
-    fn from(extension: Extension<T>) -> Self {
-        extension.0
+impl<T> From<Attached<T>> for Arc<T> {
+    fn from(attached: Attached<T>) -> Self {
+        attached.0
     }
 }
 
-impl<T> Deref for Extension<T> {
+impl<T> Deref for Attached<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -73,14 +73,14 @@ impl<T> Deref for Extension<T> {
     }
 }
 
-impl<T: Send + Sync + 'static> FromContext for Extension<T> {
+impl<T: Send + Sync + 'static> FromContext for Attached<T> {
     async fn from_context(ctx: &Context) -> Result<Self, ToolError> {
-        Ok(Self(ctx.extension().ok_or_else(|| format!("nothing attached a `{}` to the request", type_name::<T>()))?))
+        Ok(Self(ctx.attached().ok_or_else(|| format!("nothing attached a `{}` to the request", type_name::<T>()))?))
     }
 }
 
-impl<T: Send + Sync + 'static> OptionalFromContext for Extension<T> {
+impl<T: Send + Sync + 'static> OptionalFromContext for Attached<T> {
     fn is_present(ctx: &Context) -> bool {
-        ctx.extension::<T>().is_some()
+        ctx.attached::<T>().is_some()
     }
 }

@@ -17,6 +17,7 @@
 //! # mcp_core::Result::<()>::Ok(())
 //! ```
 
+mod attachments;
 mod blocking;
 mod builder;
 mod caller;
@@ -28,7 +29,6 @@ mod context;
 mod dispatch;
 mod era;
 mod exchange;
-mod extensions;
 mod extract;
 mod input;
 mod lifecycle;
@@ -49,16 +49,16 @@ use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, RwLock, Weak};
 
+pub use attachments::Attachments;
 pub use builder::{ServerBuilder, ServerExtension};
 pub use caller::Caller;
-pub use catalog::Changes;
+pub use catalog::Edits;
 pub use change::{
     Backplane, Event, InProcess, Inbox, Listener, Note, Observation, Observed, Observer, SessionStream, Topics,
 };
 pub use context::Context;
 pub use exchange::{Exchange, Outgoing};
-pub use extensions::Extensions;
-pub use extract::{Extension, FromContext, OptionalFromContext};
+pub use extract::{Attached, FromContext, OptionalFromContext};
 pub use input::{InputError, Journal, JournalKeeper, Prepared, SealingKey, Undoable, Visit};
 pub use lifecycle::Running;
 pub use limits::Limits;
@@ -114,8 +114,8 @@ impl Server {
     }
 
     /// The values given to [`ServerBuilder::attach`].
-    pub fn extensions(&self) -> &Extensions {
-        &self.0.settings.extensions
+    pub fn attachments(&self) -> &Attachments {
+        &self.0.settings.attachments
     }
 
     /// What connects it to its replicas.

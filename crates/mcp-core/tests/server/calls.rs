@@ -195,8 +195,8 @@ async fn shutdown_refuses_new_calls_and_loses_no_reply() {
 async fn middleware_runs_outermost_first_and_can_answer_or_panic() {
     let tag = |name: &'static str| {
         move |ctx: Context, next: Next| async move {
-            let so_far = ctx.extension::<String>().unwrap_or_default();
-            ctx.insert(format!("{so_far}{name}"));
+            let so_far = ctx.attached::<String>().unwrap_or_default();
+            ctx.attach(format!("{so_far}{name}"));
             match ctx.params().name() {
                 Some("refused") => Err(RpcError::invalid_request("Refused.")),
                 Some("panics") => panic!("in middleware"),
@@ -205,7 +205,7 @@ async fn middleware_runs_outermost_first_and_can_answer_or_panic() {
         }
     };
     let seen = ServerTool::new("seen", |_: NoArguments, ctx: Context| async move {
-        Ok(ctx.extension::<String>().as_deref().cloned())
+        Ok(ctx.attached::<String>().as_deref().cloned())
     });
     let server = builder().add(seen).intercept(tag("c")).middleware(tag("a")).middleware(tag("b"));
     let mut peer = Peer::new(&server.build().unwrap(), MODERN).await;

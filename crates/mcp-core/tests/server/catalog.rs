@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use mcp_core::server::{CacheHint, Changes, Kind, NoArguments, Primitives, ServerPrompt, ServerResource, ServerTool};
+use mcp_core::server::{CacheHint, Edits, Kind, NoArguments, Primitives, ServerPrompt, ServerResource, ServerTool};
 use mcp_core::types::{CallToolResult, CompleteResult, Completion, ListToolsResult, Tool, method};
 use serde_json::{Value, json};
 
@@ -80,7 +80,7 @@ async fn pages_keep_their_order_and_survive_changes() {
     let first = peer.request("tools/list", json!({})).await;
     assert_eq!(names(&first), ["t_z", "t_a"]);
     server
-        .change(Changes::default().remove(Kind::Tool, "t_z").remove(Kind::Tool, "t_m").add(named("new")))
+        .change(Edits::default().remove(Kind::Tool, "t_z").remove(Kind::Tool, "t_m").add(named("new")))
         .await
         .unwrap();
     let second = peer.request("tools/list", json!({"cursor": first["result"]["nextCursor"]})).await;
@@ -90,7 +90,7 @@ async fn pages_keep_their_order_and_survive_changes() {
     assert_eq!(names(&peer.request("tools/list", json!({})).await), ["t_a", "t_b"]);
     assert_error(&peer.request("tools/list", json!({"cursor": "made up"})).await, -32602, "cursor");
 
-    assert!(server.change(Changes::default().remove(Kind::Tool, "t_a").add(named("t_b"))).await.is_err());
+    assert!(server.change(Edits::default().remove(Kind::Tool, "t_a").add(named("t_b"))).await.is_err());
     assert!(server.primitive(Kind::Tool, "t_a").is_some(), "a failed batch changes nothing");
 }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use mcp_core::server::{Changes, Context, InProcess, Kind, Next, NoArguments, Server, ServerTool};
+use mcp_core::server::{Context, Edits, InProcess, Kind, Next, NoArguments, Server, ServerTool};
 use mcp_core::types::LoggingLevel;
 use serde_json::json;
 
@@ -24,7 +24,7 @@ async fn a_listener_gets_what_it_asked_for_from_any_replica() {
 
     far.resource_updated("a://2").await.unwrap();
     far.list_changed(Kind::Resource).await.unwrap();
-    far.change(Changes::default().add(tools::hang()).remove(Kind::Tool, "echo")).await.unwrap();
+    far.change(Edits::default().add(tools::hang()).remove(Kind::Tool, "echo")).await.unwrap();
     far.resource_updated("a://1").await.unwrap();
     assert_eq!(peer.next().await["method"], "notifications/tools/list_changed");
     assert_eq!(peer.next().await["params"], json!({"uri": "a://1", "_meta": {SUBSCRIPTION: id}}));

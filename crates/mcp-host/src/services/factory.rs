@@ -3,7 +3,7 @@
 use std::any::type_name;
 
 use mcp_core::BoxFuture;
-use mcp_core::server::{Context, Extension, FromContext, Principal, ToolError};
+use mcp_core::server::{Attached, Context, FromContext, Principal, ToolError};
 
 use super::scope::Resolver;
 use super::{Handle, ServiceId, unerase};
@@ -12,7 +12,7 @@ use super::{Handle, ServiceId, unerase};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a factory",
     note = "a factory is an `async` function that returns a `Result`; a closure must also be `Clone`",
-    note = "its parameters may be `Inject<T>`, `Arc<T>`, `Context`, `Principal` and `Extension<T>`"
+    note = "its parameters may be `Inject<T>`, `Arc<T>`, `Context`, `Principal` and `Attached<T>`"
 )]
 pub trait Factory<Parameters: ?Sized>: Clone + Send + Sync + 'static {
     /// What it gives when it succeeds.
@@ -91,7 +91,7 @@ macro_rules! from_request {
     )*};
 }
 
-from_request!(Context, Principal, Option<Principal>, Extension<T> where T, Option<Extension<T>> where T);
+from_request!(Context, Principal, Option<Principal>, Attached<T> where T, Option<Attached<T>> where T);
 
 macro_rules! factories {
     () => { factories!(@one); };

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use mcp_core::server::{Context, Extensions, FromContext, OptionalFromContext, ToolError};
+use mcp_core::server::{Attachments, Context, FromContext, OptionalFromContext, ToolError};
 
 use super::scope::Resolver;
 use super::{ServiceId, Services, unerase};
@@ -23,7 +23,7 @@ impl<T: ?Sized, K> Inject<T, K> {
 
 impl<T: ?Sized + Send + Sync + 'static, K: 'static> FromContext for Inject<T, K> {
     async fn from_context(ctx: &Context) -> Result<Self, ToolError> {
-        let (services, id) = (services_of(ctx.server().extensions())?, ServiceId::of::<T, K>());
+        let (services, id) = (services_of(ctx.server().attachments())?, ServiceId::of::<T, K>());
         let service = match services.provider(id)?.singleton.get() {
             Some(singleton) => unerase::<T>(singleton),
             None => unerase(&Resolver::for_request(services, ctx).resolve(id).await?),
@@ -31,18 +31,18 @@ impl<T: ?Sized + Send + Sync + 'static, K: 'static> FromContext for Inject<T, K>
         Ok(Self::new(service))
     }
 
-    fn check(server: &Extensions) -> Result<(), String> {
+    fn check(server: &Attachments) -> Result<(), String> {
         services_of(server)?.provider(ServiceId::of::<T, K>()).map(drop)
     }
 }
 
 impl<T: ?Sized + Send + Sync + 'static, K: 'static> OptionalFromContext for Inject<T, K> {
     fn is_present(ctx: &Context) -> bool {
-        Self::check(ctx.server().extensions()).is_ok()
+        Self::check(ctx.server().attachments()).is_ok()
     }
 }
 
-fn services_of(server: &Extensions) -> Result<&Services, &'static str> {
+fn services_of(server: &Attachments) -> Result<&Services, &'static str> {
     server.get().ok_or("`Inject` needs a server that was built by `Host::builder`")
 }
 

@@ -45,7 +45,7 @@ impl Resolver {
                 && provider.lifetime != Lifetime::Singleton
                 && provider.dispose.is_some()
             {
-                request.insert(Undoable(id.to_string()));
+                request.attach(Undoable(id.to_string()));
             }
             match provider.lifetime {
                 Lifetime::Singleton => Ok(provider.singleton.get().ok_or("the host is still being built")?.clone()),

@@ -47,7 +47,7 @@ impl Call {
     /// The map, if nothing else holds it. hyper reads the next request into the map of the last response, so one that
     /// is given to the response serves its whole connection.
     pub(super) fn into_request_headers(self) -> Option<HeaderMap> {
-        let request = self.context()?.extension::<Parts>()?;
+        let request = self.context()?.attached::<Parts>()?;
         drop(self);
         Some(Arc::into_inner(request)?.headers)
     }

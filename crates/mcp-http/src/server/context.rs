@@ -10,7 +10,7 @@ use mcp_core::Revision;
 use mcp_core::server::Context;
 use mcp_core::types::NotificationMethod;
 
-/// The HTTP side of a handler's [`Context`]. A handler can also take an `Extension<http::request::Parts>`.
+/// The HTTP side of a handler's [`Context`]. A handler can also take an `Attached<http::request::Parts>`.
 pub trait HttpContext {
     /// The request's URI, headers and extensions. `None` on another transport.
     fn http_request(&self) -> Option<Arc<Parts>>;
@@ -26,16 +26,16 @@ pub trait HttpContext {
 
 impl HttpContext for Context {
     fn http_request(&self) -> Option<Arc<Parts>> {
-        self.extension()
+        self.attached()
     }
 
     fn peer_addr(&self) -> Option<SocketAddr> {
         let from_axum = || Some(self.http_request()?.extensions.get::<ConnectInfo<SocketAddr>>()?.0);
-        self.extension::<Peer>().map(|peer| peer.0).or_else(from_axum)
+        self.attached::<Peer>().map(|peer| peer.0).or_else(from_axum)
     }
 
     async fn close_stream(&self, retry: Duration) -> bool {
-        let can_resume = self.revision() == Revision::V2025_11_25 && self.extension::<Resumable>().is_some();
+        let can_resume = self.revision() == Revision::V2025_11_25 && self.attached::<Resumable>().is_some();
         if can_resume {
             self.notify(Pause, &PauseParams { retry_ms: retry.as_millis().try_into().unwrap_or(u64::MAX) }).await;
         }

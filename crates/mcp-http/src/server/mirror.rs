@@ -22,7 +22,7 @@ pub(super) fn check_request(request: &Request, headers: &HeaderMap, required: bo
 /// `Mcp-Param-*`, once the tool is known.
 pub(super) fn check_arguments(ctx: &Context) -> Result<(), RpcError> {
     for param in ctx.primitive().map_or(&[][..], |tool| tool.header_params()) {
-        let Some(request) = ctx.extension::<Parts>() else { break };
+        let Some(request) = ctx.attached::<Parts>() else { break };
         let expected = headers::param_text(param, ctx.arguments());
         let is_number = || param.value_in(ctx.arguments()).is_some_and(|value| value.is_number());
         let agrees = |value: &http::HeaderValue| {

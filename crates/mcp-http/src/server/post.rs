@@ -194,7 +194,7 @@ impl Route {
     pub(super) fn challenge(&self, error: RpcError, ctx: &Context) -> Refusal {
         let scopes = error.data.as_ref().and_then(|data| data["requiredScopes"].as_array());
         let scopes: Vec<_> = scopes.into_iter().flatten().filter_map(|scope| scope.as_str()).collect();
-        let challenge = match self.endpoint.options.authenticator.as_ref().zip(ctx.extension::<Parts>()) {
+        let challenge = match self.endpoint.options.authenticator.as_ref().zip(ctx.attached::<Parts>()) {
             Some((auth, request)) => auth.insufficient_scope(&request, &self.site, ctx.principal(), &scopes),
             None => auth::insufficient_scope(&scopes),
         };

@@ -70,7 +70,7 @@ impl Running {
     }
 
     fn counts(&self) -> (u32, u32) {
-        self.server.extensions().get::<Work>().unwrap().counts()
+        self.server.attachments().get::<Work>().unwrap().counts()
     }
 }
 

@@ -63,7 +63,7 @@ struct Confirm {
 }
 
 async fn work(plan: Plan, ctx: Context) -> Result<&'static str, ToolError> {
-    let work = ctx.extension::<Work>().unwrap();
+    let work = ctx.attached::<Work>().unwrap();
     work.started.fetch_add(1, SeqCst);
     for step in 1..=plan.steps {
         ctx.progress(step.into(), None).await;
@@ -140,7 +140,7 @@ impl App {
     }
 
     pub(crate) fn work(&self) -> Arc<Work> {
-        self.server.extensions().get_shared().unwrap()
+        self.server.attachments().get_shared().unwrap()
     }
 
     pub(crate) async fn send(&self, request: Request) -> Reply {

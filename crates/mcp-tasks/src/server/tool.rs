@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use mcp_core::server::{Context, Extensions, FromContext, Primitive, ServerTool, ToolError};
+use mcp_core::server::{Attachments, Context, FromContext, Primitive, ServerTool, ToolError};
 use serde_json::json;
 
 use crate::protocol::TaskSupport;
@@ -29,7 +29,7 @@ impl TaskTool for ServerTool {
     }
 
     fn resumable(self, resumable: bool) -> Self {
-        let implies_task = resumable && self.primitive().extensions().get::<TaskSupport>().is_none();
+        let implies_task = resumable && self.primitive().attachments().get::<TaskSupport>().is_none();
         let tool = if implies_task { self.task(TaskSupport::Optional) } else { self };
         tool.attach(Resumable(resumable))
     }
@@ -38,11 +38,11 @@ impl TaskTool for ServerTool {
 struct Resumable(bool);
 
 pub(super) fn support_of(tool: &Primitive) -> TaskSupport {
-    tool.extensions().get().copied().unwrap_or_default()
+    tool.attachments().get().copied().unwrap_or_default()
 }
 
 pub(super) fn is_resumable(tool: &Primitive) -> bool {
-    matches!(tool.extensions().get(), Some(Resumable(true)))
+    matches!(tool.attachments().get(), Some(Resumable(true)))
 }
 
 /// Attached to a server that has the extension, and needed by every task tool.
@@ -53,7 +53,7 @@ impl FromContext for Installed {
         Ok(Self)
     }
 
-    fn check(server: &Extensions) -> Result<(), String> {
+    fn check(server: &Attachments) -> Result<(), String> {
         let advice = r#"it is a task, but the server has no store; add `.extension(Tasks::sqlite("tasks.db")?)`"#;
         server.get::<Self>().map(drop).ok_or_else(|| advice.into())
     }

@@ -26,7 +26,8 @@ async fn assert_busy(client: &Client, tool: &str, limit: &str) {
 async fn one_principal_cannot_crowd_out_the_others() {
     let server = server([tool("hang", |_| std::future::pending::<Result<(), _>>()), confirm()]);
     let greedy = sign_in(&server, MODERN, user("user-a")).await;
-    let first = start(&greedy, "confirm", json!({})).await;
+    reaches(&start(&greedy, "confirm", json!({})).await, mcp_tasks::TaskStatus::InputRequired).await;
+    let first = start(&greedy, "hang", json!({})).await;
     for _ in 1..100 {
         start(&greedy, "hang", json!({})).await;
     }

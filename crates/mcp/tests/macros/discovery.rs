@@ -20,7 +20,7 @@ mod shop {
 
     struct Till;
 
-    #[mcp_impl(from = Extension<Self>)]
+    #[mcp_impl(from = Attached<Self>)]
     impl Till {
         #[mcp_tool]
         fn open(&self) {}

@@ -1,5 +1,5 @@
 use mcp::prelude::*;
-use mcp::server::{Caller, Extensions, FromContext};
+use mcp::server::{Attachments, Caller, FromContext};
 
 use crate::{build_error, listing, request_as, run, serve, text};
 
@@ -17,8 +17,8 @@ fn whoami(
     word: String,
     user: Principal,
     maybe: Option<Principal>,
-    Extension(number): Extension<u8>,
-    absent: Option<mcp::server::Extension<bool>>,
+    Attached(number): Attached<u8>,
+    absent: Option<mcp::server::Attached<bool>>,
     #[mcp(context)] tenant: Tenant,
 ) -> String {
     format!(
@@ -50,7 +50,7 @@ fn an_extractor_that_the_server_cannot_supply_fails_the_build() {
             Ok(Self(0))
         }
 
-        fn check(_: &Extensions) -> Result<(), String> {
+        fn check(_: &Attachments) -> Result<(), String> {
             Err("no such service".into())
         }
     }

@@ -17,7 +17,7 @@ struct Transaction(usize);
 
 impl FromContext for Transaction {
     async fn from_context(ctx: &Context) -> Result<Self, ToolError> {
-        Ok(Self(ctx.extension::<AtomicUsize>().unwrap().fetch_add(1, Ordering::Relaxed) + 1))
+        Ok(Self(ctx.attached::<AtomicUsize>().unwrap().fetch_add(1, Ordering::Relaxed) + 1))
     }
 }
 

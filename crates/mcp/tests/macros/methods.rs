@@ -69,7 +69,7 @@ async fn methods_share_their_value() {
 
 #[tokio::test]
 async fn each_request_can_supply_the_value() {
-    let server = serve(Primitives::per_request::<Extension<Counter>>());
+    let server = serve(Primitives::per_request::<Attached<Counter>>());
     for label in ["a", "b"] {
         let caller = Caller::local().attach(Counter::labelled(label));
         assert_eq!(text(&request_as(caller, &server, "tools/call", json!({"name": "label"})).await), label);

@@ -171,7 +171,7 @@ impl Outline {
 }
 
 /// Where `piece`, a slice of `text`, lies in it.
-fn span_in(text: &str, piece: &str) -> Range<usize> {
+pub(super) fn span_in(text: &str, piece: &str) -> Range<usize> {
     let start = piece.as_ptr().addr() - text.as_ptr().addr();
     start..start + piece.len()
 }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use self::templates::TemplateIndex;
 use super::change::Happening;
 use super::list::List;
-use super::{Extensions, Kind, Primitive, Primitives, Server};
+use super::{Attachments, Kind, Primitive, Primitives, Server};
 use crate::jsonrpc::Request;
 use crate::types::Method;
 use crate::types::method::{CallTool, GetPrompt, ReadResource};
@@ -20,13 +20,13 @@ use crate::{Error, Result, Revision};
 /// Additions and removals that take effect together, with one notification for each list that changed.
 #[derive(Debug, Default)]
 #[must_use]
-pub struct Changes {
+pub struct Edits {
     added: Primitives,
     removed: Vec<(Kind, String)>,
 }
 
-impl Changes {
-    /// Adds primitives. To replace one, remove it in the same set of changes.
+impl Edits {
+    /// Adds primitives. To replace one, remove it in the same set of edits.
     #[expect(clippy::should_implement_trait, reason = "this is not arithmetic")]
     pub fn add(self, primitives: impl Into<Primitives>) -> Self {
         Self { added: self.added.and(primitives), ..self }
@@ -39,7 +39,7 @@ impl Changes {
     }
 }
 
-impl From<Primitives> for Changes {
+impl From<Primitives> for Edits {
     fn from(added: Primitives) -> Self {
         Self { added, removed: Vec::new() }
     }
@@ -48,17 +48,17 @@ impl From<Primitives> for Changes {
 impl Server {
     /// Adds primitives to this replica, and tells listeners.
     pub async fn add(&self, primitives: impl Into<Primitives>) -> Result<()> {
-        self.change(Changes::default().add(primitives)).await
+        self.change(Edits::default().add(primitives)).await
     }
 
     /// Removes the primitive with this [key](Primitive::key) from this replica, and tells listeners.
     pub async fn remove(&self, kind: Kind, key: impl Into<String>) -> Result<()> {
-        self.change(Changes::default().remove(kind, key)).await
+        self.change(Edits::default().remove(kind, key)).await
     }
 
-    /// Makes all of the changes, or none of them if one is invalid, and tells listeners.
-    pub async fn change(&self, changes: Changes) -> Result<()> {
-        let changed = self.0.catalog.write().unwrap_or_else(PoisonError::into_inner).apply(changes, self.extensions());
+    /// Makes all of the edits, or none of them if one is invalid, and tells listeners.
+    pub async fn change(&self, edits: Edits) -> Result<()> {
+        let changed = self.0.catalog.write().unwrap_or_else(PoisonError::into_inner).apply(edits, self.attachments());
         for kind in changed.map_err(|problems| Error::Setup(problems.join("\n")))? {
             self.broadcast(Happening::ListChanged(kind)).await?;
         }
@@ -149,16 +149,16 @@ impl Catalog {
     }
 
     /// Returns the kinds whose lists changed, or what is wrong.
-    pub(super) fn apply(&mut self, changes: Changes, server: &Extensions) -> Result<Vec<Kind>, Vec<String>> {
-        let problems = self.problems(&changes, server);
+    pub(super) fn apply(&mut self, edits: Edits, server: &Attachments) -> Result<Vec<Kind>, Vec<String>> {
+        let problems = self.problems(&edits, server);
         if !problems.is_empty() {
             return Err(problems);
         }
         let mut changed = Vec::new();
-        for (kind, key) in &changes.removed {
+        for (kind, key) in &edits.removed {
             changed.extend(List::ALL.into_iter().filter(|list| list.kind() == *kind && self.remove(*list, key)));
         }
-        changed.extend(changes.added.into_vec().into_iter().map(|primitive| self.insert(primitive)));
+        changed.extend(edits.added.into_vec().into_iter().map(|primitive| self.insert(primitive)));
         for list in &changed {
             self.shelves[*list as usize].pages = Mutex::default();
         }
@@ -166,10 +166,10 @@ impl Catalog {
         Ok(kinds.into_iter().filter(|kind| changed.iter().any(|list| list.kind() == *kind)).collect())
     }
 
-    fn problems(&self, changes: &Changes, server: &Extensions) -> Vec<String> {
-        let removed: HashSet<_> = changes.removed.iter().map(|(kind, key)| (*kind, key.as_str())).collect();
+    fn problems(&self, edits: &Edits, server: &Attachments) -> Vec<String> {
+        let removed: HashSet<_> = edits.removed.iter().map(|(kind, key)| (*kind, key.as_str())).collect();
         let (mut added, mut problems) = (HashSet::new(), Vec::new());
-        for primitive in changes.added.iter() {
+        for primitive in edits.added.iter() {
             let (kind, key) = (primitive.kind(), primitive.key());
             let taken = self.shelf(List::of(primitive)).get(key).is_some() && !removed.contains(&(kind, key));
             if taken || !added.insert((kind, key)) {

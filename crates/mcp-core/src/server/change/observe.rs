@@ -31,7 +31,7 @@ impl Server {
         is_ask: bool,
         caller: &Caller,
     ) -> Option<Observation> {
-        self.extensions().get::<Observer>()?.0(Observed {
+        self.attachments().get::<Observer>()?.0(Observed {
             method,
             is_ask,
             revision: caller.session.as_ref().map_or(Revision::LATEST, |session| session.revision),

@@ -10,7 +10,7 @@ use super::{Entry, InputError, JournalKeeper};
 use crate::json::RawJson;
 use crate::server::{Context, ToolError};
 
-/// [Inserted](Context::insert) while a request holds something that is undone unless the handler succeeds, such as a
+/// [Attached](Context::attach) while a request holds something that is undone unless the handler succeeds, such as a
 /// transaction. It names that thing, and makes [`Context::step`] refuse.
 #[derive(Debug)]
 pub struct Undoable(pub String);
@@ -60,7 +60,7 @@ impl Context {
     }
 
     fn require_nothing_undoable(&self, key: &str) -> Result<(), ToolError> {
-        let Some(undoable) = self.extension::<Undoable>() else { return Ok(()) };
+        let Some(undoable) = self.attached::<Undoable>() else { return Ok(()) };
         let advice = "write to it outside any step, or use `durable_step` for work that does not depend on it";
         let mistake = format!("the step {key:?} would stay recorded after {} is rolled back; {advice}", undoable.0);
         Err(InputError::Misuse(mistake).into())

@@ -50,7 +50,7 @@ impl<T> Clone for Receiver<T> {
 
 impl Primitives {
     /// The methods of a type whose value each request supplies through the extractor `E`, such as
-    /// `Extension<Orders>` or the host's `Inject<Orders>`.
+    /// `Attached<Orders>` or the host's `Inject<Orders>`.
     pub fn per_request<E>() -> Self
     where
         E: FromContext + Deref<Target: Methods> + Into<Arc<E::Target>>,

@@ -23,7 +23,7 @@ pub use set::Primitives;
 pub use tool::ServerTool;
 
 use super::tool_error::Failure;
-use super::{CacheHint, Context, Extensions, Principal, Reply, ToolError};
+use super::{Attachments, CacheHint, Context, Principal, Reply, ToolError};
 use crate::json::{DecodeError, JsonObject};
 use crate::schema::{Checker, HeaderParam};
 use crate::types::{Prompt, Resource, ResourceTemplate, Tool};
@@ -105,14 +105,14 @@ pub struct Primitive {
     header_params: Vec<HeaderParam>,
     scopes: Vec<String>,
     pub(super) policies: Vec<Policy>,
-    extensions: Extensions,
+    attachments: Attachments,
     needs: Vec<Need>,
     problems: Vec<String>,
 }
 
 type Policy = Arc<dyn Fn(&Principal) -> bool + Send + Sync>;
 
-type Need = fn(&Extensions) -> Result<(), String>;
+type Need = fn(&Attachments) -> Result<(), String>;
 
 pub(super) type Completer =
     Arc<dyn Fn(String, JsonObject, Context) -> BoxFuture<'static, Result<Vec<String>, ToolError>> + Send + Sync>;
@@ -157,8 +157,8 @@ impl Primitive {
     }
 
     /// The server-only values given to [`Registration::attach`].
-    pub fn extensions(&self) -> &Extensions {
-        &self.extensions
+    pub fn attachments(&self) -> &Attachments {
+        &self.attachments
     }
 
     /// The arguments that HTTP clients repeat in `Mcp-Param-*` headers.
@@ -171,7 +171,7 @@ impl Primitive {
     }
 
     /// Why it cannot be registered on a server with these attached values.
-    pub(super) fn problems(&self, server: &Extensions) -> Vec<String> {
+    pub(super) fn problems(&self, server: &Attachments) -> Vec<String> {
         let bad_name = match &self.definition {
             Definition::Tool(tool) => tool::name_problem(&tool.name),
             _ => self.name().is_empty().then(|| "the name is empty".to_owned()),

@@ -73,7 +73,7 @@ impl<K> Registration<K> {
 
     /// Keeps a server-only value for filters, middleware and extensions. See [`Primitive::extensions`].
     pub fn attach<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.0.extensions.insert(value);
+        self.0.attachments.insert(value);
         self
     }
 
@@ -163,7 +163,7 @@ fn erased(
         header_params: Vec::new(),
         scopes: Vec::new(),
         policies: Vec::new(),
-        extensions: Default::default(),
+        attachments: Default::default(),
         needs: Vec::new(),
     })
 }

@@ -19,7 +19,7 @@ use super::{Endpoint, HttpOptions, Mountable, sessions};
 /// [`HttpServer`](super::HttpServer) also serves its [health](MapHealth) at `/health`, and [runs](Host::run) it.
 impl Mountable for Host {
     fn endpoint(&self) -> Result<Endpoint> {
-        let mut options = self.server().extensions().get::<HttpOptions>().cloned().unwrap_or_default();
+        let mut options = self.server().attachments().get::<HttpOptions>().cloned().unwrap_or_default();
         self.config().section::<HttpSettings>("http")?.apply_to(&mut options);
         let record = async |id: Arc<str>, _| sessions::age(&id).into_iter().for_each(mcp_host::record_http_session);
         let endpoint = Endpoint::new(self.server(), options.on_session_end(record))?;

@@ -75,7 +75,7 @@ pub(super) struct Sessions {
 impl Sessions {
     pub(super) fn new(server: &Server, options: &HttpOptions) -> Arc<Self> {
         let private = MemorySessionStore::default();
-        let stores = server.extensions().get::<Stores>().cloned();
+        let stores = server.attachments().get::<Stores>().cloned();
         let stores = stores.unwrap_or_else(|| Stores::new(private.clone(), MemoryEventStore::default()));
         let (server, options, resumable) = (server.clone(), options.clone(), Arc::new(Resumable));
         let (in_use, upkeep, connections) = Default::default();
@@ -194,7 +194,7 @@ pub(super) fn age(id: &str) -> Option<Duration> {
 }
 
 pub(super) fn is_resumable(ctx: &Context) -> bool {
-    ctx.extension::<Resumable>().is_some()
+    ctx.attached::<Resumable>().is_some()
 }
 
 /// Nothing else that a client sends becomes part of a store's key.

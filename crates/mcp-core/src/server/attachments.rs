@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 /// At most one value of each type. None of them is ever sent to a peer.
 #[derive(Clone, Default)]
-pub struct Extensions(Vec<Arc<dyn Any + Send + Sync>>);
+pub struct Attachments(Vec<Arc<dyn Any + Send + Sync>>);
 
-impl Extensions {
+impl Attachments {
     /// Adds `value`, replacing any other of its type.
     pub fn insert<T: Send + Sync + 'static>(&mut self, value: T) {
         self.insert_shared(Arc::new(value));
@@ -37,8 +37,8 @@ impl Extensions {
     }
 }
 
-impl fmt::Debug for Extensions {
+impl fmt::Debug for Attachments {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Extensions({} values)", self.0.len())
+        write!(formatter, "Attachments({} values)", self.0.len())
     }
 }
