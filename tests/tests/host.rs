@@ -127,7 +127,9 @@ async fn ctrl_c_cuts_a_drain_short_and_a_signal_that_comes_twice_does_not() -> R
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         program.signal(Signal::INT);
         assert_eq!(program.wait().code(), Some(0));
-        assert!(program.output().ends_with("transaction: Cancelled\nworker stopped\ndisposed: Cancelled\n"));
+        // The warning about the call may come before or after its clean-up.
+        let output: String = program.output().split_inclusive('\n').filter(|line| !line.contains("WARN")).collect();
+        assert!(output.ends_with("transaction: Cancelled\nworker stopped\ndisposed: Cancelled\n"), "{output}");
     }
     Ok(())
 }

@@ -61,7 +61,7 @@ async fn format_1_opens_whole_and_a_newer_one_is_refused() {
     assert_eq!(found, expected);
     assert_eq!(store.steps("a").await.unwrap(), [("key-a".into(), "value-a".into())].into());
     let fourth = Record { id: "e".into(), owner: Some("user-a".into()), ..queued() };
-    let room = Room { per_owner: 3, ..Room::ANY };
+    let room = Room { per_owner: 2, ..Room::ANY };
     assert_eq!(store.create(fourth, String::new(), room).await.unwrap(), Admission::OwnerIsFull);
     let claims = store.claim(9, Duration::ZERO).await.unwrap();
     assert_eq!(Vec::from_iter(claims.iter().map(|claim| &*claim.call)), ["call-a", "call-b"]);

@@ -115,7 +115,9 @@ def orders(count: int, quantity_as: Callable[[int], object] = int) -> Call:
 
 
 def constrained(count: int) -> Call:
-    total = sum(len(item["sku"]) + item["quantity"] + int(item["unit_price"]) + len(item["tags"]) for item in items(count))
+    total = sum(
+        len(item["sku"]) + item["quantity"] + int(item["unit_price"]) + len(item["tags"]) for item in items(count)
+    )
     return tool("book", {"items": items(count)}, str(total))
 
 
@@ -141,7 +143,9 @@ def templated(uri: str) -> Call:
 
 
 def progress(steps: int) -> Call:
-    return Call("tools/call", {"name": "count", "arguments": {"steps": steps}}, says("done"), {"progressToken": 1}, steps)
+    return Call(
+        "tools/call", {"name": "count", "arguments": {"steps": steps}}, says("done"), {"progressToken": 1}, steps
+    )
 
 
 def list_tools(fillers: int) -> Operation:

@@ -23,7 +23,9 @@ console.log(JSON.stringify({key: {...publicKey.export({format: "jwk"}), kid: "k1
 """
 
 
-def with_issuer(workload: Callable[..., Sample], command: Command, setting: Setting, flags: Sequence[str] = ()) -> Sample:
+def with_issuer(
+    workload: Callable[..., Sample], command: Command, setting: Setting, flags: Sequence[str] = ()
+) -> Sample:
     """The server trusts a mock issuer, and every request carries one RS256 token of it."""
 
     class Issuer(http.server.BaseHTTPRequestHandler):
@@ -46,7 +48,9 @@ def with_issuer(workload: Callable[..., Sample], command: Command, setting: Sett
             issuer.shutdown()
 
 
-def with_redis(workload: Callable[..., Sample], command: Command, setting: Setting, flags: Sequence[str] = ()) -> Sample:
+def with_redis(
+    workload: Callable[..., Sample], command: Command, setting: Setting, flags: Sequence[str] = ()
+) -> Sample:
     """Redis shares the core of the load, and its time is not counted."""
     with tempfile.TemporaryDirectory() as folder:
         redis = ["redis-server", "--bind", HOST, "--dir", folder, "--save", "", "--logfile", "log", "--port"]

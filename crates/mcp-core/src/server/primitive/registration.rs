@@ -71,7 +71,7 @@ impl<K> Registration<K> {
         self
     }
 
-    /// Keeps a server-only value for filters, middleware and extensions. See [`Primitive::extensions`].
+    /// Keeps a server-only value for filters, middleware and extensions. See [`Primitive::attachments`].
     pub fn attach<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         self.0.attachments.insert(value);
         self
