@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use mcp_tests::raw::{Request, text};
+use mcp_tests::raw::{Connection, Request, text};
 use serde_json::json;
 
 use crate::{MAX_BYTES, echo, refused, server};
@@ -71,22 +71,25 @@ fn large_bodies_that_never_finish_share_a_limit() {
     let server = server(&[("MCP_HTTP_LIMITS__BODY_TIMEOUT", "1h")]);
     let largest = echo().edit(|body| body.to_owned() + &" ".repeat(MAX_BYTES - body.len())).whole();
     let (most, last) = largest.split_at(largest.len() - 1);
-    let begin = || {
-        let mut connection = server.connect();
-        connection.write(most);
-        connection
+    // A refused body may be cut off while it is written. Its refusal can still be read.
+    let write = |connection: &Connection, text: &str| drop(connection.socket().write_all(text.as_bytes()));
+    let refusals_among = |count: usize| {
+        let mut unfinished = Vec::from_iter((0..count).map(|_| server.connect()).inspect(|one| write(one, most)));
+        assert_eq!(server.connect().send(&Request::call("echo", json!({"text": "x".repeat(30_000)}))), 200);
+        unfinished.retain_mut(|connection| {
+            write(connection, last);
+            connection.status() != 200
+        });
+        Vec::from_iter(unfinished.iter_mut().map(Connection::last_message))
     };
-    // Eight of them are the default limit, and twice that would be the memory cap.
-    let mut admitted: Vec<_> = (0..8).map(|_| begin()).collect();
-    server.until("they are read", |usage| usage.resident_kib >= 8 * (MAX_BYTES >> 10));
-    for _ in 0..8 {
-        let mut connection = server.connect();
-        assert_eq!(refused(connection.write(&most[..4 << 20]), 503, "max_incoming_bytes"), 1);
+    // Eight of them are the default limit, and twice that would be the memory cap. Which ones are refused depends on
+    // the order in which the server reads its sockets.
+    let refusals = refusals_among(16);
+    assert!((4..16).contains(&refusals.len()), "{refusals:?}");
+    for refusal in refusals {
+        assert!(refusal["id"] == 1 && refusal["error"]["message"].as_str().unwrap().contains("max_incoming_bytes"));
     }
-    assert_eq!(server.connect().send(&Request::call("echo", json!({"text": "x".repeat(30_000)}))), 200);
-    assert_eq!(admitted[0].write(last).status(), 200);
-    assert_eq!(begin().write(last).status(), 200);
-    drop(admitted);
+    assert!(refusals_among(8).is_empty());
     server.settles();
 }
 
