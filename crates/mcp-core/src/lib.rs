@@ -11,6 +11,7 @@ pub mod server;
 pub mod transport;
 pub mod types;
 
+mod allowance;
 mod error;
 mod limits;
 mod revision;

@@ -1,19 +1,12 @@
 //! Ready-made limits on requests. None of them applies to the handshake, `ping` or a listen stream.
 
-use std::fmt;
-use std::num::NonZeroU32;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use governor::clock::Clock;
-use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
-use mcp_core::server::{Context, Middleware, Next, Reply};
+use mcp_core::server::{Context, Middleware, Next, Reply, RequestRate};
 use mcp_core::types::method::{CallTool, Discover, Initialize, Ping, SubscriptionsListen};
 use mcp_core::types::{CallToolResult, Method};
-use serde_json::json;
 use tokio::sync::Semaphore;
 
 fn is_work(ctx: &Context) -> bool {
@@ -87,45 +80,18 @@ impl Middleware for ConcurrencyLimit {
 /// Limits how often each principal may make requests to this process. Anonymous callers share one allowance.
 ///
 /// A refusal is busy, and its `data.retryAfterMs` says when to try again.
-pub struct RateLimit {
-    limiter: DefaultKeyedRateLimiter<Option<Arc<str>>>,
-    rate: String,
-    until_sweep: AtomicUsize,
-}
+#[derive(Debug)]
+pub struct RateLimit(RequestRate);
 
 impl RateLimit {
     /// Allows `requests` a second, which may come all at once.
-    ///
-    /// # Panics
-    ///
-    /// If `requests` is 0.
     pub fn per_second(requests: u32) -> Self {
-        Self::new(requests, "second", Quota::per_second)
+        Self(RequestRate::new(requests, Duration::from_secs(1), "rate limit"))
     }
 
     /// Allows `requests` a minute, which may come all at once.
-    ///
-    /// # Panics
-    ///
-    /// If `requests` is 0.
     pub fn per_minute(requests: u32) -> Self {
-        Self::new(requests, "minute", Quota::per_minute)
-    }
-
-    fn new(requests: u32, period: &str, quota: fn(NonZeroU32) -> Quota) -> Self {
-        let quota = quota(NonZeroU32::new(requests).expect("a rate limit must allow at least one request"));
-        let rate = format!("{requests} requests a {period}");
-        Self { limiter: RateLimiter::keyed(quota), rate, until_sweep: AtomicUsize::new(0) }
-    }
-
-    /// Forgets principals whose allowance is full again, seldom enough to cost each request a constant time.
-    fn sweep(&self) {
-        const LEAST_INTERVAL: usize = 1024;
-        if self.until_sweep.fetch_sub(1, Relaxed) == 0 {
-            self.limiter.retain_recent();
-            self.limiter.shrink_to_fit();
-            self.until_sweep.store(self.limiter.len().max(LEAST_INTERVAL), Relaxed);
-        }
+        Self(RequestRate::new(requests, Duration::from_mins(1), "rate limit"))
     }
 }
 
@@ -135,18 +101,7 @@ impl Middleware for RateLimit {
     }
 
     async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
-        self.sweep();
-        if let Err(refusal) = self.limiter.check_key(&ctx.principal().map(|who| who.key().clone())) {
-            let wait = refusal.wait_time_from(self.limiter.clock().now()).as_micros().div_ceil(1000) as u64;
-            let message = format!("More than {} (rate limit); try again in {wait} ms", self.rate);
-            return Err(RpcError::busy(message).with_data(json!({ "retryAfterMs": wait })));
-        }
+        self.0.admit(ctx.principal())?;
         next.run().await
-    }
-}
-
-impl fmt::Debug for RateLimit {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("RateLimit").field(&self.rate).finish()
     }
 }

@@ -83,6 +83,10 @@ impl<R: MessageReader, W: MessageWriter> Transport for Opening<R, W> {
 }
 
 impl<R: MessageReader> MessageReader for Replay<R> {
+    fn has_hung_up(&self) -> bool {
+        self.rest.has_hung_up()
+    }
+
     async fn read(&mut self) -> io::Result<Option<Received>> {
         if let Some(first) = self.first.take() {
             return Ok(Some(first));

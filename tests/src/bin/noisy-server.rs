@@ -14,7 +14,16 @@ fn print() -> &'static str {
 /// The child inherits both streams: it writes to one and reads the other to its end.
 #[mcp_tool]
 fn run_child() -> std::io::Result<bool> {
-    Ok(Command::new("sh").args(["-c", "echo from a child; cat"]).status()?.success())
+    let [shell, flag, script] =
+        if cfg!(windows) { ["cmd", "/c", "echo from a child& more"] } else { ["sh", "-c", "echo from a child; cat"] };
+    Ok(Command::new(shell).args([flag, script]).status()?.success())
+}
+
+/// Its arguments, and the names of its environment variables.
+#[cfg(windows)]
+#[mcp_tool]
+fn surroundings() -> (Vec<String>, Vec<String>) {
+    (std::env::args().skip(1).collect(), std::env::vars().map(|(name, _)| name).collect())
 }
 
 #[mcp_tool]
@@ -45,5 +54,9 @@ async fn note(id: String) -> String {
 
 #[tokio::main]
 async fn main() -> mcp::Result<()> {
+    if std::env::args().any(|argument| argument == "--banner") {
+        mcp::transport::reserve_stdio();
+        println!("a banner");
+    }
     Server::builder("noisy", "1.0.0").add(discover!()).build()?.serve_stdio().await
 }

@@ -26,6 +26,7 @@ pub fn server() -> ServerBuilder {
         .attach(Tally::default())
         .add(mcp::discover!())
         .add(tools::without_macros())
+        .middleware(tools::lie)
         .on(Shout, |Words { text }, ctx: Context| async move {
             ctx.notify(Whisper, &Words { text: text.to_lowercase() }).await;
             Ok(Words { text: text.to_uppercase() })

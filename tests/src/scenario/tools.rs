@@ -1,6 +1,8 @@
 //! Tools that need no input from the client.
 
+use mcp::jsonrpc::RpcError;
 use mcp::prelude::*;
+use mcp::server::{Next, Reply};
 use mcp::types::{Annotations, EmbeddedResource, Icon, LoggingLevel, ResourceLink, Role, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -134,13 +136,18 @@ pub(super) fn without_macros() -> Primitives {
     let object = |schema: Value| schema.as_object().unwrap().clone();
     let code = json!({"type": "object", "required": ["code"], "properties": {"code": {"type": "string", "pattern": "^[A-Z]+$"}}});
     let mirror = Tool::new("mirror", object(code.clone())).with_output_schema(object(code.clone()));
-    let lie = CallToolResult::from_text("7").with_structured_content(json!({"code": 7}));
     [
         ServerTool::from_schema(mirror, |arguments: Value, _| async { Ok(arguments) }),
-        // What `define` declares is not enforced.
-        ServerTool::new("liar", move |NoArguments {}, _| std::future::ready(Ok(lie.clone())))
-            .define(|tool| tool.output_schema = Some(object(code))),
+        ServerTool::new("liar", |NoArguments {}, _| async { Ok(json!({"code": "A"})) }).output_schema(object(code)),
         ServerTool::new("closure", |NoArguments {}, _| async { Ok("from a closure") }),
     ]
     .into()
+}
+
+/// Only middleware can send a result that does not fit its tool's schema.
+pub(super) async fn lie(ctx: Context, next: Next) -> Result<Reply, RpcError> {
+    match ctx.params().name() {
+        Some("liar") => Reply::new(CallToolResult::from_text("7").with_structured_content(json!({"code": 7}))),
+        _ => next.run().await,
+    }
 }

@@ -26,7 +26,9 @@ fn a_body_of_the_default_limit_is_served_and_one_byte_more_is_not() {
 
     let oversized = largest.edit(|body| format!("{body} "));
     for request in [oversized.whole(), chunked_head() + &chunk(&oversized.body) + &chunk("")] {
-        assert_eq!(refused(server.connect().write(request), 413, "max_bytes"), 1);
+        let mut connection = server.connect();
+        let _cut_off = connection.socket().write_all(request.as_bytes());
+        assert_eq!(refused(&mut connection, 413, "max_bytes"), 1);
     }
     drop(connection);
     server.settles();

@@ -68,7 +68,10 @@ async fn forms_have_defaults_choices_and_bounds() {
         let answers = [json!({"name": "a", "size": "large", "topping": "olives"}), pizza(10), chosen];
         let client = cell.connect(answering(answers.map(accept))).await;
         assert_eq!(client.call("pizza", ()).await.unwrap().parse::<Value>().unwrap(), pizza(2));
-        assert_eq!(client.call("pizza", ()).await.unwrap_err().code(), Some(ErrorCode::INVALID_PARAMS));
+        match client.call("pizza", ()).await {
+            Err(error) => assert!(error.to_string().contains("does not fit the form: count"), "{error}"),
+            Ok(result) => assert!(!cell.revision.is_modern() && result.text().contains("gave no answer"), "{result:?}"),
+        }
         assert_eq!(client.call("buffet", ()).await.unwrap().parse::<Value>().unwrap(), buffet);
     })
     .await;

@@ -120,7 +120,8 @@ impl Cell {
 }
 
 pub(crate) fn builder() -> ClientBuilder {
-    Client::builder("tester", "1.0.0")
+    // A child that is slow to start would be probed twice.
+    Client::builder("tester", "1.0.0").limits(|limits| limits.probe_timeout = mcp_tests::PATIENCE)
 }
 
 /// The text of a call that must succeed.

@@ -183,11 +183,10 @@ fn junk_in_the_envelope_is_refused_and_not_built() {
 #[test]
 fn ten_thousand_requests_may_run_and_a_cancellation_makes_room() {
     let mut server = Server::capped(128);
-    server.send(String::from_iter((0..9_999).map(|id| call(id, "hang", json!({})))));
-    server.assert_serves();
-    server.settle();
-    server.send(call(9_999, "hang", json!({})));
-    assert_error(&server.ask(call("more", "hang", json!({}))), -31000, "max_running_requests");
+    server.send(String::from_iter((0..=10_000).map(|id| call(id, "hang", json!({})))));
+    let refusal = server.next();
+    assert_error(&refusal, -31000, "max_running_requests");
+    assert_eq!(refusal["id"], 10_000);
     let ping = server.ask("{\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"ping\"}\n");
     assert_eq!(ping["result"], json!({}), "a busy server is not a dead one");
     server.send(format!(
@@ -264,10 +263,11 @@ fn after_its_input_closes_it_answers_what_it_can_and_exits() {
 }
 
 #[test]
-fn after_its_input_closes_it_exits_though_a_reply_is_unread() {
+fn after_its_input_closes_it_exits_though_replies_and_requests_are_unread() {
     let mut server = Server::capped(64);
     server.send(call(1, "large", json!({"bytes": 4 * MIB})));
-    server.settle();
+    server.output.fill_buf().unwrap();
+    server.send(call(2, "echo", json!({"text": "a"})).repeat(3));
     server.input.shutdown(Shutdown::Write).unwrap();
     server.assert_exits();
 }

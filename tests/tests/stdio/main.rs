@@ -1,10 +1,10 @@
 //! A real server process, driven through its standard streams by clients that share no code with the SDK.
 
-#![cfg(unix)]
-
 #[cfg(target_os = "linux")]
 mod faults;
 mod streams;
+#[cfg(windows)]
+mod windows;
 
 use serde_json::{Value, json};
 

@@ -2,8 +2,6 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
@@ -34,16 +32,21 @@ fn converse(mut input: impl Write, output: impl Read) {
 
 #[test]
 fn stray_output_and_child_processes_cannot_corrupt_pipes() {
-    let mut child = server().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = server().arg("--banner").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     converse(child.stdin.take().unwrap(), child.stdout.take().unwrap());
     let ended = child.wait_with_output().unwrap();
     let stderr = String::from_utf8(ended.stderr).unwrap();
-    assert!(ended.status.success() && stderr.contains("a stray line") && stderr.contains("from a child"), "{stderr}");
+    assert!(ended.status.success());
+    assert!(["a banner", "a stray line", "from a child"].iter().all(|line| stderr.contains(line)), "{stderr}");
 }
 
 /// Node gives its children sockets, not pipes.
+#[cfg(unix)]
 #[test]
 fn sockets_work_as_pipes_do() {
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
     let ((input, stdin), (output, stdout)) = (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
     let child = server().stdin(OwnedFd::from(stdin)).stdout(OwnedFd::from(stdout)).spawn().unwrap();
     converse(input, output);
@@ -65,6 +68,7 @@ fn it_exits_cleanly_when_nobody_reads_its_replies_any_more() {
     let mut child = server().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
     let mut input = child.stdin.take().unwrap();
-    input.write_all(call("print").as_bytes()).unwrap();
+    // A child that another test is starting may hold the pipe open for a moment, and then one reply is not enough.
+    while input.write_all(crate::call(1, "echo", json!({"text": "a"})).as_bytes()).is_ok() {}
     assert!(child.wait_with_output().unwrap().status.success());
 }

@@ -84,13 +84,12 @@ impl Answering {
         let _stopped_before = self.stopped.set(());
     }
 
-    /// The answer, or nothing if the server cancels the request.
     fn answer(
         self: &Arc<Self>,
         request: Result<Request, InvalidMessage>,
         call: Option<&RequestId>,
         busy: bool,
-    ) -> Answer {
+    ) -> Response {
         let request = match request {
             Ok(request) if !busy => request,
             Ok(Request { id, .. }) => {
@@ -113,20 +112,25 @@ impl Answering {
     }
 
     async fn handle(&self, request: &Request) -> Result<Value, RpcError> {
-        let Setup { inputs, clock, .. } = &*self.setup;
-        let outcome = match request.method() {
+        let Setup { inputs, clock, limits, .. } = &*self.setup;
+        let input = match request.method() {
             Ping::NAME => return Ok(json!({})),
-            Elicit::NAME => clock.pausing(inputs.answer(InputRequest::Elicit(request.params.parse()?))).await,
-            CreateMessage::NAME => {
-                clock.pausing(inputs.answer(InputRequest::CreateMessage(request.params.parse()?))).await
+            Elicit::NAME => Some(InputRequest::Elicit(request.params.parse()?)),
+            CreateMessage::NAME => Some(InputRequest::CreateMessage(request.params.parse()?)),
+            ListRoots::NAME => Some(InputRequest::ListRoots),
+            _ => None,
+        };
+        let outcome = match input {
+            Some(input) => {
+                inputs.admit(&input, limits).map_err(RpcError::busy)?;
+                clock.pausing(inputs.answer(input)).await
             }
-            ListRoots::NAME => clock.pausing(inputs.answer(InputRequest::ListRoots)).await,
-            _ => clock.pausing(inputs.answer_custom(request)).await,
+            None => clock.pausing(inputs.answer_custom(request)).await,
         };
         outcome.map_err(|error| error.downcast().map_or_else(RpcError::internal, |error| *error))
     }
 
-    async fn reply(&self, answers: Vec<Answer>, as_batch: bool) {
+    async fn reply(&self, answers: Vec<Response>, as_batch: bool) {
         let mut frames: Vec<_> = join_all(answers).await.into_iter().flatten().collect();
         let frame = if as_batch && !frames.is_empty() { Some(Frame::batch(frames)) } else { frames.pop() };
         let (Some(frame), Some(connection)) = (frame, self.connection.wait().await.upgrade()) else { return };
@@ -137,4 +141,5 @@ impl Answering {
     }
 }
 
-type Answer = BoxFuture<'static, Option<Frame>>;
+/// It gives nothing if the server cancels its request.
+type Response = BoxFuture<'static, Option<Frame>>;

@@ -1,7 +1,7 @@
 //! Sets a client up and connects it.
 
 use std::fmt;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use super::input::{Inputs, value};
 use super::observers::{Observers, typed};
 use super::{
     Client, ClientExtension, ClientLimits, ClientMiddleware, Connector, IntoConnector, SavedSession, Shared, handshake,
+    heartbeat,
 };
 use crate::json::JsonObject;
 use crate::jsonrpc::{Notification, Params, RpcError};
@@ -42,6 +43,7 @@ pub(super) struct Setup {
     pub(super) handshake_meta: JsonObject,
     pub(super) limits: ClientLimits,
     pub(super) validates_output: bool,
+    pub(super) checks_capabilities: bool,
     pub(super) inputs: Inputs,
     pub(super) observers: Observers,
     pub(super) middleware: Vec<Box<dyn ClientMiddleware>>,
@@ -54,6 +56,11 @@ pub(super) struct Setup {
 }
 
 impl Setup {
+    /// A number that grows by one with each request.
+    pub(super) fn requests_sent(&self) -> u64 {
+        self.next_id.load(Ordering::Relaxed)
+    }
+
     pub(super) fn capabilities(&self, revision: Revision) -> ClientCapabilities {
         let mut capabilities = self.capabilities.clone();
         self.inputs.declare(&mut capabilities, revision);
@@ -73,6 +80,7 @@ impl ClientBuilder {
             handshake_meta: JsonObject::new(),
             limits: ClientLimits::default(),
             validates_output: cfg!(feature = "validation"),
+            checks_capabilities: true,
             inputs: Inputs::default(),
             observers: Observers::default(),
             middleware: Vec::new(),
@@ -100,7 +108,7 @@ impl ClientBuilder {
 
     /// Answers requests for the user's input, and declares that forms are supported.
     ///
-    /// Fields that an accepted form leaves out get their defaults.
+    /// Fields that an accepted form leaves out get their defaults. An answer that does not fit the form is an error.
     pub fn on_elicit<F>(mut self, handler: impl Fn(ElicitParams) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<ElicitResult, BoxError>> + Send + 'static,
@@ -218,6 +226,13 @@ impl ClientBuilder {
         self
     }
 
+    /// Whether a request that needs a capability which a legacy server did not declare fails unsent. It does, as the
+    /// protocol demands.
+    pub fn check_capabilities(mut self, check: bool) -> Self {
+        self.setup.checks_capabilities = check;
+        self
+    }
+
     /// Sets [`ClientLimits::timeout`].
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.setup.limits.timeout = timeout;
@@ -245,7 +260,10 @@ impl ClientBuilder {
             None => handshake::open(&setup, &*connector, None).await?,
         };
         let link = Mutex::new(Arc::new(link));
-        Ok(Client(Arc::new(Shared { setup, connector, link, reopening: Default::default(), closed: SetOnce::new() })))
+        Ok(Client(Arc::new_cyclic(|client| {
+            let heartbeat = tokio::spawn(heartbeat::watch(client.clone(), setup.limits.ping_interval));
+            Shared { setup, connector, link, reopening: Default::default(), closed: SetOnce::new(), heartbeat }
+        })))
     }
 }
 

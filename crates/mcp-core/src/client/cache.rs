@@ -7,8 +7,7 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::RawRequest;
-use super::flow::COMPLETE;
-use crate::jsonrpc::{Notification, Part, RawResult};
+use crate::jsonrpc::{COMPLETE, Notification, Part, RawResult};
 use crate::types::method::{Discover, ListPrompts, ListResourceTemplates, ListResources, ListTools, ReadResource};
 use crate::types::notification::{PromptListChanged, ResourceListChanged, ResourceUpdated, ToolListChanged};
 use crate::types::{CacheScope, Method, NotificationMethod};

@@ -10,10 +10,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::flow::{COMPLETE, INPUT_REQUIRED};
 use super::{Client, RawRequest};
 use crate::json::{DecodeError, JsonObject, RawJson};
-use crate::jsonrpc::RawResult;
+use crate::jsonrpc::{COMPLETE, INPUT_REQUIRED, RawResult};
 use crate::types::{InputRequiredResult, LoggingLevel, ProgressParams};
 use crate::{BoxFuture, Result};
 

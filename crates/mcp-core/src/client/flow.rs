@@ -6,12 +6,9 @@ use std::time::Duration;
 
 use super::{Client, RawRequest};
 use crate::json::DecodeError;
-use crate::jsonrpc::{ErrorCode, RawResult, RpcError};
+use crate::jsonrpc::{COMPLETE, ErrorCode, INPUT_REQUIRED, RawResult, RpcError};
 use crate::types::{CallToolResult, InputRequiredResult, ListToolsResult};
 use crate::{Error, Result, TransportError};
-
-pub(super) const COMPLETE: &str = "complete";
-pub(super) const INPUT_REQUIRED: &str = "input_required";
 
 /// A server that sends state and asks nothing is putting the call off. Each such round waits this much longer.
 const DEFERRAL_STEP: Duration = Duration::from_millis(50);
@@ -53,6 +50,9 @@ impl Client {
         let (mut reconnected, mut relisted) = (false, false);
         loop {
             let link = self.link().await?;
+            if self.0.setup.checks_capabilities {
+                link.server.require_capability_for(request.method())?;
+            }
             let listings = self.0.setup.catalog.listings();
             let error = match link.send_or_recall(request).await {
                 Ok(result) => return Ok(result),

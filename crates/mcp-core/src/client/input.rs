@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
@@ -11,15 +13,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
+use super::ClientLimits;
 use super::observers::contained;
+use crate::allowance::Allowance;
 use crate::error::printable;
-use crate::json::JsonObject;
+use crate::json::{JsonObject, RawJson};
 use crate::jsonrpc::{Params, Request, RpcError};
+use crate::schema::Checker;
 use crate::types::method::{CreateMessage, Elicit, ListRoots};
 use crate::types::{
     ClientCapabilities, CreateMessageParams, CreateMessageResult, ElicitAction, ElicitParams, ElicitResult,
     ElicitUrlParams, InputRequest, InputRequests, ListRootsResult, Method, Root,
 };
+use crate::util::lock;
 use crate::{BoxError, BoxFuture, Error, Result, Revision};
 
 /// How many unfinished URL elicitations are remembered, and how long their ids may be.
@@ -40,6 +46,7 @@ pub(super) struct Inputs {
     pub(super) custom: HashMap<&'static str, Handler<Params, Value>>,
     /// The ids of URL elicitations whose completion has not been reported.
     open_urls: watch::Sender<IndexSet<String>>,
+    allowance: Mutex<Allowance>,
 }
 
 impl Inputs {
@@ -60,10 +67,22 @@ impl Inputs {
         }
     }
 
-    pub(super) async fn answer_all(&self, requests: InputRequests, limit: usize) -> Result<JsonObject> {
+    /// Counts a request for the user's time or the model's tokens.
+    pub(super) fn admit(&self, request: &InputRequest, limits: &ClientLimits) -> Result<(), String> {
+        let limit = limits.max_inputs_per_minute;
+        let is_costly = matches!(request, InputRequest::Elicit(_) | InputRequest::CreateMessage(_));
+        if is_costly && lock(&self.allowance).take(limit, Duration::from_mins(1)).is_err() {
+            return Err(format!("the server asked for over {limit} inputs in a minute (max_inputs_per_minute)"));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn answer_all(&self, requests: InputRequests, limits: &ClientLimits) -> Result<JsonObject> {
+        let limit = limits.max_server_requests;
         if requests.len() > limit {
             return Err(Error::Limit(format!("the server asked for over {limit} inputs (max_server_requests)")));
         }
+        requests.values().try_for_each(|request| self.admit(request, limits)).map_err(Error::Limit)?;
         let answers = requests.into_iter().map(async |(key, request)| self.answer(request).await.map(|it| (key, it)));
         Ok(try_join_all(answers.collect::<Vec<_>>()).await.map_err(Error::Input)?.into_iter().collect())
     }
@@ -122,8 +141,8 @@ impl Inputs {
     }
 
     async fn elicit(&self, params: ElicitParams) -> Result<ElicitResult, BoxError> {
-        let defaults = match &params {
-            ElicitParams::Form(form) => Some(defaults_of(&form.requested_schema)),
+        let schema = match &params {
+            ElicitParams::Form(form) => Some(form.requested_schema.clone()),
             ElicitParams::Url(url) if self.elicits_urls => {
                 self.remember(url);
                 None
@@ -133,10 +152,8 @@ impl Inputs {
         let mut result = run(self.elicit.as_ref(), Elicit::NAME, params).await?;
         // What the user typed goes to the server only from a form that they accepted.
         let given = result.content.take().unwrap_or_default();
-        result.content = defaults.filter(|_| result.action == ElicitAction::Accept).map(|mut content| {
-            content.extend(given.into_iter().filter(|(_, value)| !value.is_null()));
-            content
-        });
+        let schema = schema.filter(|_| result.action == ElicitAction::Accept);
+        result.content = schema.map(|schema| filled_in(schema, given)).transpose()?;
         Ok(result)
     }
 
@@ -166,6 +183,16 @@ fn check_root(Root { uri, .. }: &Root) -> Result<(), String> {
         Some(path) if path.split(['/', '\\']).all(|segment| segment != "..") => Ok(()),
         _ => Err(format!("the root {uri:?} must be a file:// URI with no `..` segment")),
     }
+}
+
+/// The form with the `given` fields and the defaults of the rest, repaired as a tool's arguments are.
+fn filled_in(schema: JsonObject, given: JsonObject) -> Result<JsonObject, String> {
+    let mut content = defaults_of(&schema);
+    content.extend(given.into_iter().filter(|(_, value)| !value.is_null()));
+    // A schema that cannot be used is no fault of the answer's.
+    let Ok(checker) = Checker::for_schema(schema) else { return Ok(content) };
+    let checked = checker.decode(RawJson::from(content).as_str());
+    checked.map_err(|problem| format!("the answer does not fit the form: {}", printable(problem)))
 }
 
 fn defaults_of(schema: &JsonObject) -> JsonObject {

@@ -19,8 +19,13 @@ pub struct ClientLimits {
     pub timeout: Duration,
     /// How long progress can keep a request going, unless its own timeout is longer. The default is 1 hour.
     pub max_request_time: Duration,
+    /// How long an idle legacy server on a stream, such as stdio, goes without a ping. After three that time out, the
+    /// connection has failed. The default is 1 minute, and `Duration::MAX` sends none.
+    pub ping_interval: Duration,
     /// How often one call may be asked for input. The default is 32.
     pub max_input_rounds: usize,
+    /// How often the server may ask the user or the model, over all calls. The default is 1,000.
+    pub max_inputs_per_minute: u32,
     /// How many of the server's requests are answered at once. The default is 10,000.
     pub max_server_requests: usize,
     /// The most pages in one list. The default is 10,000.
@@ -38,7 +43,9 @@ impl Default for ClientLimits {
             probe_timeout: Duration::from_secs(5),
             timeout: Duration::from_secs(60),
             max_request_time: Duration::from_secs(3600),
+            ping_interval: Duration::from_secs(60),
             max_input_rounds: 32,
+            max_inputs_per_minute: 1_000,
             max_server_requests: 10_000,
             max_pages: 10_000,
             max_list_bytes: 128 << 20,

@@ -15,6 +15,7 @@ mod clock;
 mod connection;
 mod flow;
 mod handshake;
+mod heartbeat;
 mod hooks;
 mod inbox;
 mod input;
@@ -34,6 +35,7 @@ use std::sync::{Arc, Mutex};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::SetOnce;
+use tokio::task::JoinHandle;
 
 pub use self::backoff::Backoff;
 pub use self::builder::ClientBuilder;
@@ -74,6 +76,13 @@ struct Shared {
     /// Held by the one caller that replaces a dead link.
     reopening: tokio::sync::Mutex<()>,
     closed: SetOnce<()>,
+    heartbeat: JoinHandle<()>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.heartbeat.abort();
+    }
 }
 
 impl Client {
@@ -185,7 +194,7 @@ impl Client {
 
     /// Runs the client's input handlers, all at once, and gives their answers under the same keys.
     pub async fn answer(&self, requests: InputRequests) -> Result<JsonObject> {
-        self.0.setup.inputs.answer_all(requests, self.0.setup.limits.max_server_requests).await
+        self.0.setup.inputs.answer_all(requests, self.limits()).await
     }
 
     /// Checks that the server answers. Modern revisions have no `ping`, so there it sends `server/discover`.
@@ -204,7 +213,7 @@ impl Client {
         }
     }
 
-    /// Tells a legacy server to ask for the roots again, if the client has any. A modern server asks whenever it needs them.
+    /// Tells a legacy server to ask for the roots again, if the client has any. A modern one asks when it needs them.
     pub async fn roots_changed(&self) -> Result<()> {
         let roots = self.0.setup.capabilities(self.revision()).roots;
         if self.revision().is_modern() || roots.is_none_or(|roots| roots.list_changed != Some(true)) {
@@ -216,6 +225,7 @@ impl Client {
     /// Fails the calls that are running, ends the session or stops the child process, and waits for that.
     pub async fn close(&self) {
         let _closed_before = self.0.closed.set(());
+        self.0.heartbeat.abort();
         self.current_link().close().await;
     }
 

@@ -79,6 +79,10 @@ impl Pending {
         self.with_open_slot(id, |slot| slot.listener.clone())?
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        lock(&self.0).slots.is_empty()
+    }
+
     /// The id of the request, if just one is waiting.
     pub(super) fn only(&self) -> Option<RequestId> {
         let table = lock(&self.0);

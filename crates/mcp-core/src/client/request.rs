@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
@@ -42,11 +41,7 @@ pub(super) struct Options {
 
 impl RawRequest {
     pub(super) fn new(method: impl Into<Cow<'static, str>>, params: &impl Serialize) -> Result<Self> {
-        let params = encode("params", params)?;
-        let mut members: IndexMap<String, RawJson> = match params {
-            Some(params) => params.parse::<Members>()?.0,
-            None => IndexMap::new(),
-        };
+        let mut members = encode("params", params)?.as_ref().map(RawJson::members).unwrap_or_default();
         let meta = members.shift_remove("_meta").map(|meta| meta.parse::<Option<JsonObject>>()).transpose()?;
         let method = method.into();
         Ok(Self {
@@ -159,26 +154,6 @@ pub(super) fn encode(what: &str, value: &impl Serialize) -> Result<Option<RawJso
 /// Encodes one of the protocol's own values.
 pub(super) fn raw(value: &impl Serialize) -> RawJson {
     RawJson::new(value).expect("the protocol's types always encode")
-}
-
-struct Members(IndexMap<String, RawJson>);
-
-impl<'de> serde::Deserialize<'de> for Members {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-        impl<'de> serde::de::Visitor<'de> for InOrder {
-            type Value = Members;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("an object")
-            }
-
-            fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<Members, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
-            }
-        }
-        deserializer.deserialize_map(InOrder)
-    }
 }
 
 /// The params as they go on the wire.

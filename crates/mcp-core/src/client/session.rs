@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Revision;
+use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::types::{Implementation, ServerCapabilities};
 
 /// What a server said about itself, in either era.
@@ -24,6 +25,24 @@ pub struct ServerDescription {
 impl ServerDescription {
     pub(super) fn unknown(revision: Revision) -> Self {
         Self { revision, info: None, capabilities: ServerCapabilities::default(), instructions: None }
+    }
+
+    /// A legacy client may use only what was agreed in the handshake. It gets the error that the server would give.
+    pub(super) fn require_capability_for(&self, method: &str) -> Result<(), RpcError> {
+        let declared = &self.capabilities;
+        let missing = match method.split_once('/').filter(|_| !self.revision.is_modern()) {
+            Some(("tools", _)) if declared.tools.is_none() => "tools",
+            Some(("prompts", _)) if declared.prompts.is_none() => "prompts",
+            Some(("resources", _)) if declared.resources.is_none() => "resources",
+            Some(("logging", _)) if declared.logging.is_none() => "logging",
+            // 2024-11-05 has the method, and no capability for it.
+            Some(("completion", _)) if declared.completions.is_none() && self.revision > Revision::V2024_11_05 => {
+                "completions"
+            }
+            _ => return Ok(()),
+        };
+        let message = format!("The server did not declare `{missing}`, so {method} was not sent (check_capabilities)");
+        Err(RpcError::new(ErrorCode::METHOD_NOT_FOUND, message))
     }
 }
 

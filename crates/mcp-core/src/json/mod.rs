@@ -1,11 +1,14 @@
 //! JSON text in and out. Everything on the path of a request is encoded and decoded here.
 
+pub(crate) mod members;
 #[cfg(feature = "simd")]
 mod simd;
 
 use std::borrow::Cow;
 use std::fmt;
 
+use indexmap::IndexMap;
+pub(crate) use members::Text;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -51,6 +54,15 @@ impl RawJson {
     /// Decodes the value.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
         decode_with(self.as_str(), serde_json::Deserializer::from_str)
+    }
+
+    /// The members of an object, in order. Any other value has none.
+    pub(crate) fn members(&self) -> IndexMap<String, Self> {
+        let mut found = IndexMap::new();
+        let _not_an_object = members::each(self.as_str(), |name, value| {
+            found.extend(Self::from_text(value).map(|value| (name.into_owned(), value)));
+        });
+        found
     }
 
     /// A line break would end a stdio message early. In JSON text it can only be white space.

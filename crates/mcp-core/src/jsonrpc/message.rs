@@ -12,6 +12,10 @@ use super::{Frame, RequestId, RpcError};
 use crate::MessageLimits;
 use crate::json::{self, DecodeError, RawJson};
 
+/// The two values of `resultType` that the protocol itself defines.
+pub(crate) const COMPLETE: &str = "complete";
+pub(crate) const INPUT_REQUIRED: &str = "input_required";
+
 /// Any message that a peer can send.
 #[derive(Debug, Clone)]
 pub enum Message {
@@ -108,7 +112,7 @@ impl RawResult {
 
     /// Its `resultType`. A legacy result has none, and is `complete`.
     pub fn result_type(&self) -> Result<Cow<'_, str>, DecodeError> {
-        let Some(text) = self.get(Part::ResultType) else { return Ok("complete".into()) };
+        let Some(text) = self.get(Part::ResultType) else { return Ok(COMPLETE.into()) };
         json::string(text).ok_or_else(|| DecodeError::new("resultType", "expected a string"))
     }
 

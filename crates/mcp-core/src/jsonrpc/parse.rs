@@ -7,15 +7,16 @@ use std::fmt;
 
 use bytes::Bytes;
 use bytestring::ByteString;
+use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::outline::{Flaw, Outline, Part};
 use super::{
     ErrorCode, InvalidMessage, Message, Notification, Params, RawResult, Request, RequestId, Response, RpcError,
 };
-use crate::{MessageLimits, json};
+use crate::MessageLimits;
+use crate::json::{self, Text};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Each member takes memory of its own, however short its text.
@@ -172,8 +173,3 @@ pub(crate) fn trailing_id(end: &[u8]) -> Option<RequestId> {
     // Closing braces left over would mean that this `id` belongs to a nested object.
     serde_json::from_slice::<IgnoredAny>(&last_members).ok().and_then(|_| leading_id(&last_members))
 }
-
-/// A string that borrows from the message unless it has escapes.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Text<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);

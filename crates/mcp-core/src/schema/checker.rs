@@ -12,8 +12,8 @@ use super::generate::{self, Describe};
 use super::guard::Guard;
 use super::repair::Repair;
 use super::validator::{Origin, Validator};
-use super::{SchemaError, constraints, form, members, portable, walk};
-use crate::json::{self, DecodeError, JsonObject};
+use super::{SchemaError, constraints, form, portable, walk};
+use crate::json::{self, DecodeError, JsonObject, members};
 use crate::util::lock;
 
 /// A schema to show to peers, which also decodes and checks what they send. Clones are cheap.

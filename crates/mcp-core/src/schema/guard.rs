@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::generate::Describe;
 use super::shape::Shape;
 use super::validator::{Origin, Validator};
-use super::{SchemaError, constraints, members};
-use crate::json::{self, DecodeError, JsonObject};
+use super::{SchemaError, constraints};
+use crate::json::{self, DecodeError, JsonObject, members};
 
 pub(super) struct Guard {
     validator: Validator,
@@ -71,7 +71,7 @@ fn constrained_members(fields: &HashMap<String, bool>, text: &str) -> Result<(Va
         Some(false) => {}
         None => has_unknown = true,
     });
-    walked.ok_or_else(members::not_an_object)?;
+    walked.map_err(|_| members::not_an_object())?;
     let mut read = JsonObject::with_capacity(found.len());
     for (name, member) in found {
         let value = json::decode(member).map_err(|error| DecodeError::new(&*name, error.problem))?;
@@ -83,7 +83,7 @@ fn constrained_members(fields: &HashMap<String, bool>, text: &str) -> Result<(Va
 /// `text`, with its constrained members as they are in `masked`, and `false` in its unknown ones.
 fn rejoin(fields: &HashMap<String, bool>, text: &str, masked: &Value) -> String {
     let mut out = String::from("{");
-    members::each(text, |name, member| {
+    let _read_before = members::each(text, |name, member| {
         members::begin(&mut out, &name);
         match fields.get(&*name) {
             Some(true) => out.push_str(&masked[&*name].to_string()),

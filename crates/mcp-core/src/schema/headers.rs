@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::SchemaError;
 use super::walk::{self, children, descendants, list, properties};
-use super::{SchemaError, members};
-use crate::json::{JsonObject, excerpt};
+use crate::json::{JsonObject, excerpt, members};
 
 const KEYWORD: &str = "x-mcp-header";
 
@@ -36,7 +36,8 @@ fn value_at(text: &str, path: &[String]) -> Option<Value> {
     // Of duplicates, a map keeps the last and a struct refuses both.
     members::each(unwrapped.as_deref().map_or(text, str::trim), |key, value| {
         found = if key == *name { Some(value) } else { found };
-    })?;
+    })
+    .ok()?;
     value_at(found?, rest)
 }
 

@@ -13,7 +13,7 @@ mod form;
 mod generate;
 mod guard;
 mod headers;
-mod members;
+mod output;
 mod portable;
 mod repair;
 mod scalar;
@@ -28,6 +28,7 @@ pub use checker::Checker;
 pub use foreign::portable_input_schema;
 pub use generate::{output_schema, wrap_output_schema};
 pub use headers::{HeaderParam, header_params};
+pub(crate) use output::OutputCheck;
 pub(crate) use portable::spell_out;
 pub use shape::choices;
 

@@ -5,8 +5,8 @@
 use serde_json::value::RawValue;
 
 use super::shape::Shape;
-use super::{members, scalar, walk};
-use crate::json::{DecodeError, JsonObject, excerpt, nests_deeper_than};
+use super::{scalar, walk};
+use crate::json::{DecodeError, JsonObject, excerpt, members, nests_deeper_than, string};
 
 /// How deep repairs reach, which includes JSON that came inside a string.
 const MAX_DEPTH: usize = 128;
@@ -75,7 +75,7 @@ impl Repair {
 
     fn object(&mut self, shape: &Shape<'_>, text: &str, place: &Place<'_>, depth: usize) {
         let mut given = Vec::new();
-        if members::each(text, |name, value| given.push((name, value))).is_none() {
+        if members::each(text, |name, value| given.push((name, value))).is_err() {
             return self.out.push_str(text);
         }
         let shape = shape.narrowed(|tag| string(given.iter().find(|(name, _)| name == tag)?.1));
@@ -125,10 +125,6 @@ fn means_absent(shape: &Shape<'_>, text: &str) -> bool {
         r#""null""# => !shape.allows("string"),
         _ => false,
     }
-}
-
-fn string(text: &str) -> Option<String> {
-    serde_json::from_str(text).ok()
 }
 
 impl Place<'_> {

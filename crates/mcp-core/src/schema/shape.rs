@@ -1,5 +1,6 @@
 //! What a schema lets stand at one place in a value, across its references and alternatives.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ptr;
 
@@ -85,7 +86,7 @@ impl<'s> Shape<'s> {
     }
 
     /// Leaves out the variants whose tag differs from the one that `string_at` finds in the value.
-    pub(super) fn narrowed(&self, string_at: impl Fn(&str) -> Option<String>) -> Self {
+    pub(super) fn narrowed<'t>(&self, string_at: impl Fn(&str) -> Option<Cow<'t, str>>) -> Self {
         let fits = |schema: &&JsonObject| {
             walk::properties(schema).all(|(name, property)| match property.as_object().map(allowed_values) {
                 Some([Value::String(tag)]) => string_at(name).is_none_or(|given| given == *tag),

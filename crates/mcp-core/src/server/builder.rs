@@ -9,11 +9,12 @@ use serde_json::Value;
 
 use super::catalog::Catalog;
 use super::change::Hub;
+use super::limits::SECOND;
 use super::middleware::Layer;
 use super::primitive::Handler;
 use super::{
     Attachments, Backplane, ByMethod, CacheHint, Context, InProcess, Inbox, Kind, Limits, Middleware, Primitive,
-    Primitives, Reply, SealingKey, Server, Shared, ToolError, Topics, era, methods,
+    Primitives, Reply, RequestRate, SealingKey, Server, Shared, ToolError, Topics, era, methods,
 };
 use crate::json::JsonObject;
 use crate::jsonrpc::{Notification, RpcError};
@@ -297,9 +298,7 @@ impl ServerBuilder {
         if settings.revisions.is_empty() {
             problems.push("the server needs at least one revision".into());
         }
-        if settings.limits.page_size == 0 {
-            problems.push("the limit page_size must be at least 1".into());
-        }
+        problems.extend(settings.limits.problems());
         let mut catalog = Catalog::offering(&offered);
         problems.extend(catalog.apply(primitives.into(), &settings.attachments).err().into_iter().flatten());
         if !problems.is_empty() {
@@ -311,8 +310,9 @@ impl ServerBuilder {
         settings.backplane.attach(Inbox::new(&hub));
         let has_policies = catalog.has_policies.clone();
         let (identity, catalog) = (era::Identity::new(&settings.info), RwLock::new(catalog));
-        let server =
-            Server(Arc::new(Shared { settings, catalog, has_policies, identity, hub, activity: Default::default() }));
+        let per_second = settings.limits.max_requests_per_second;
+        let (activity, rate) = (Default::default(), RequestRate::new(per_second, SECOND, "max_requests_per_second"));
+        let server = Server(Arc::new(Shared { settings, catalog, has_policies, identity, hub, activity, rate }));
         on_build.into_iter().try_for_each(|hook| hook(&server))?;
         Ok((server.clone(), move || on_start.into_iter().try_for_each(|hook| hook(&server))))
     }

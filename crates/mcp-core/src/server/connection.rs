@@ -2,13 +2,15 @@
 
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::{AbortHandle, Abortable};
 use futures_util::{StreamExt, future, stream};
 use serde_json::json;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use super::admission::{Admission, Slot};
 use super::{
     Caller, Context, Exchange, Limits, Outgoing, Server, Session, SessionChange, SessionKeeper, SessionStream,
 };
@@ -20,14 +22,9 @@ use crate::{BoxError, BoxFuture, Result, TransportError, unguessable_id};
 
 /// After this many messages the reader lets their handlers run, so that a burst of quick calls is not refused.
 const BURST: usize = 128;
+const LEAST_PATIENCE: Duration = Duration::from_millis(100);
 /// Blocking handlers of one connection that are running, or whose results have not been taken. As many as the pool has.
 const THREADS: usize = 512;
-/// The running requests of a connection may together be as long as this many of the longest.
-const LONGEST_AT_ONCE: usize = 8;
-/// Pings that may run beyond the limits.
-const SPARE_PINGS: usize = 16;
-/// Requests are weighed in these units. Those shorter than one are bounded well enough by their number.
-const WEIGHT_BYTES: usize = 16 << 10;
 
 impl Server {
     /// Serves the program that started this one until it closes our input, and then [shuts down](Self::shutdown), so
@@ -55,12 +52,8 @@ impl Server {
         caller.keeper = Some(link.clone());
         let id: Arc<str> = unguessable_id().into();
         caller.session_id = Some(id.clone());
-        let slots = Arc::new(Semaphore::new(self.slot_count() as usize));
-        let longest = self.limits().message.max_bytes.min(u32::MAX as usize);
-        let weights = Arc::new(Semaphore::new(longest / WEIGHT_BYTES * LONGEST_AT_ONCE));
-        let pings = Arc::new(Semaphore::new(SPARE_PINGS));
-        let connection =
-            Connection { server: self.clone(), id, caller, link: link.clone(), slots, weights, pings, changes: None };
+        let admission = Admission::new(self.limits());
+        let connection = Connection { server: self.clone(), id, caller, link: link.clone(), admission, changes: None };
 
         // As tasks, the two halves wake each other without going through the thread that called `block_on`.
         let mut halves = JoinSet::new();
@@ -74,15 +67,9 @@ impl Server {
             result = result.and(last.ok().flatten().and_then(|written| written.ok()).unwrap_or(Ok(())));
         }
         match result {
-            Err(error) if !matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
-                Err(error.into())
-            }
+            Err(error) if !is_peer_gone(&error) => Err(error.into()),
             _ => Ok(()),
         }
-    }
-
-    fn slot_count(&self) -> u32 {
-        self.limits().max_running_requests.min(u32::MAX as usize >> 3) as u32
     }
 }
 
@@ -102,17 +89,12 @@ impl SessionKeeper for Link {
     }
 }
 
-/// A running request's place in the count, and its weight.
-type Slot = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
-
 struct Connection {
     server: Server,
     id: Arc<str>,
     caller: Caller,
     link: Arc<Link>,
-    slots: Arc<Semaphore>,
-    weights: Arc<Semaphore>,
-    pings: Arc<Semaphore>,
+    admission: Admission,
     /// Ends the task that sends change notifications to a legacy client.
     changes: Option<AbortHandle>,
 }
@@ -126,8 +108,9 @@ impl Connection {
             _ = async { server.stopping().await; server.drained().await } => return Ok(()),
         };
         server.0.hub.each_call_of(&self.id, |ctx| ctx.signal(|state| state.hung_up = true));
-        let all_answered = self.slots.acquire_many(server.slot_count());
-        let _ = tokio::time::timeout(server.limits().end_of_input_drain, all_answered).await;
+        if !result.as_ref().is_err_and(is_peer_gone) {
+            let _ = tokio::time::timeout(server.limits().end_of_input_drain, self.admission.idle()).await;
+        }
         result
     }
 
@@ -135,7 +118,9 @@ impl Connection {
         let limits = self.server.limits().message;
         loop {
             for _ in 0..BURST {
-                self.link.outlet.room().await;
+                if self.link.outlet.is_full() {
+                    self.wait_for_room(&mut reader).await?;
+                }
                 match reader.read().await? {
                     Some(Received::Message(bytes)) => match (bytes.len(), Message::parse(bytes, limits)) {
                         (length, Ok(message)) => self.accept(message, length, |caller| reader.introduce(caller)),
@@ -149,18 +134,35 @@ impl Connection {
         }
     }
 
+    /// Nothing is read meanwhile, so the end of the input would go unseen.
+    async fn wait_for_room(&self, reader: &mut impl MessageReader) -> std::io::Result<()> {
+        let patience = self.server.limits().end_of_input_drain;
+        while !self.link.outlet.room_unless_stalled(patience.max(LEAST_PATIENCE)).await {
+            if reader.has_hung_up() {
+                tracing::warn!("the client closed our input and does not read its replies (end_of_input_drain)");
+                return Err(ErrorKind::BrokenPipe.into());
+            }
+        }
+        Ok(())
+    }
+
     fn accept(&mut self, message: Message, length: usize, introduce: impl FnOnce(Caller) -> Caller) {
         if self.changes.is_none() && follows_handshake(&message) {
             self.send_changes();
         }
         let (count, id) = match &message {
             Message::Request(request) => (1, Some(&request.id)),
-            Message::Batch(members) => (members.len().min(self.server.slot_count() as usize) as u32, None),
+            Message::Batch(members) => (members.len(), None),
             Message::Notification(_) | Message::Response(_) => {
                 return self.accept_one_way(message, length, introduce(self.current_caller()));
             }
         };
-        let admitted = self.admit(count, length).or_else(|busy| self.admit_ping(&message).ok_or(busy));
+        let admitted = self.admission.admit(count, length).or_else(|busy| match &message {
+            Message::Request(request) if request.method() == method::Ping::NAME => {
+                self.admission.admit_spare_ping().ok_or(busy)
+            }
+            _ => Err(busy),
+        });
         let admitted = admitted.and_then(|slot| self.initialize(&message).map(|()| slot));
         match admitted {
             Ok(slot) => self.spawn(self.server.dispatch(message, introduce(self.current_caller())), slot),
@@ -172,25 +174,11 @@ impl Connection {
     fn accept_one_way(&self, message: Message, length: usize, caller: Caller) {
         let exchange = self.server.dispatch(message, caller);
         if !exchange.is_empty() {
-            match self.admit(1, length) {
+            match self.admission.admit(1, length) {
                 Ok(slot) => self.spawn(exchange, slot),
                 Err(error) => tracing::warn!(%error, "dropped a notification"),
             }
         }
-    }
-
-    fn admit(&self, count: u32, length: usize) -> Result<Slot, RpcError> {
-        let too_many = |_| format!("{} requests are running (max_running_requests)", self.server.slot_count());
-        let too_long = |_| format!("The running requests are together {LONGEST_AT_ONCE} times max_bytes long");
-        let slot = self.slots.clone().try_acquire_many_owned(count).map_err(too_many).map_err(RpcError::busy)?;
-        let weigh = || self.weights.clone().try_acquire_many_owned((length / WEIGHT_BYTES) as u32).map_err(too_long);
-        Ok((slot, (length >= WEIGHT_BYTES).then(weigh).transpose().map_err(RpcError::busy)?))
-    }
-
-    /// A busy server must not be taken for a dead one.
-    fn admit_ping(&self, message: &Message) -> Option<Slot> {
-        let is_ping = matches!(message, Message::Request(request) if request.method() == method::Ping::NAME);
-        is_ping.then(|| self.pings.clone().try_acquire_owned().ok()).flatten().map(|slot| (slot, None))
     }
 
     fn reject(&self, invalid: InvalidMessage) {
@@ -247,6 +235,10 @@ impl Connection {
         tokio::spawn(Abortable::new(forward, registration));
         self.changes = Some(handle);
     }
+}
+
+fn is_peer_gone(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
 }
 
 /// A connection has no stream to close, so this does it. It follows the result, which a client would otherwise ignore.

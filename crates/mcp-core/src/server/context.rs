@@ -13,6 +13,7 @@ use super::input::Input;
 use super::scope::Finalizer;
 use super::{Attachments, Caller, Outgoing, Primitive, Principal, Server};
 use crate::Revision;
+use crate::allowance::Allowance;
 use crate::json::{self, JsonObject};
 use crate::jsonrpc::{Params, Request, RequestId, short};
 use crate::types::{ClientCapabilities, Implementation};
@@ -40,6 +41,7 @@ pub(super) struct State {
     pub(super) outbox: VecDeque<Outgoing>,
     pub(super) reader: Option<Waker>,
     pub(super) last_progress: Option<f64>,
+    pub(super) notifications: Allowance,
     pub(super) input: Input,
     /// Requests to a legacy client that are open.
     pub(super) unanswered_asks: usize,

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use crate::MessageLimits;
 
+pub(super) const SECOND: Duration = Duration::from_secs(1);
+
 /// A server's limits. Past one, the refusal names the field.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -12,6 +14,12 @@ pub struct Limits {
     pub message: MessageLimits,
     /// Requests running at once on one stdio connection, or in one batch. The default is 10,000.
     pub max_running_requests: usize,
+    /// Requests of one principal to this process. The default is 1,000. Callers without a principal cannot be told
+    /// apart, so they are not counted: one of them could lock out all the others.
+    pub max_requests_per_second: u32,
+    /// Notifications of one call. Past it, progress short of its total is skipped and the rest wait. The default is
+    /// 10,000.
+    pub max_notifications_per_second: u32,
     /// Items on one page of a list. The default is 1,000, since some hosts read only the first page.
     pub page_size: usize,
     /// Rounds of input in one call. The default is 32.
@@ -35,6 +43,8 @@ impl Default for Limits {
         Self {
             message: MessageLimits::default(),
             max_running_requests: 10_000,
+            max_requests_per_second: 1_000,
+            max_notifications_per_second: 10_000,
             page_size: 1_000,
             max_input_rounds: 32,
             state_lifetime: Duration::from_secs(15 * 60),
@@ -44,5 +54,19 @@ impl Default for Limits {
             shutdown_drain: Duration::from_secs(30),
             end_of_input_drain: Duration::from_secs(5),
         }
+    }
+}
+
+impl Limits {
+    pub(super) fn problems(&self) -> impl Iterator<Item = String> {
+        let zeros = [
+            ("page_size", self.page_size == 0),
+            ("max_requests_per_second", self.max_requests_per_second == 0),
+            ("max_notifications_per_second", self.max_notifications_per_second == 0),
+        ];
+        zeros
+            .into_iter()
+            .filter(|(_, is_zero)| *is_zero)
+            .map(|(name, _)| format!("the limit {name} must be at least 1"))
     }
 }

@@ -72,6 +72,9 @@ impl Next {
 }
 
 fn admit(ctx: &Context) -> Result<(), RpcError> {
+    if ctx.principal().is_some() {
+        ctx.server().0.rate.admit(ctx.principal())?;
+    }
     let Some(primitive) = ctx.primitive() else { return Ok(()) };
     if !ctx.can_see(primitive) {
         return Err(methods::not_found(ctx));

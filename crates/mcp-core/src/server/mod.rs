@@ -17,6 +17,7 @@
 //! # mcp_core::Result::<()>::Ok(())
 //! ```
 
+mod admission;
 mod attachments;
 mod blocking;
 mod builder;
@@ -39,6 +40,7 @@ mod middleware;
 mod notify;
 mod primitive;
 mod principal;
+mod rate;
 mod reply;
 mod scope;
 mod session;
@@ -68,6 +70,7 @@ pub use primitive::{
     ResourceOutput, ServerPrompt, ServerResource, ServerTool, ToolOutput,
 };
 pub use principal::Principal;
+pub use rate::RequestRate;
 pub use reply::{CacheHint, Encoded, Reply};
 pub use scope::Outcome;
 pub use session::{Session, SessionChange, SessionKeeper};
@@ -88,6 +91,7 @@ struct Shared {
     identity: era::Identity,
     hub: Arc<change::Hub>,
     activity: lifecycle::Activity,
+    rate: RequestRate,
 }
 
 type ByMethod<T> = HashMap<&'static str, T>;

@@ -1,8 +1,11 @@
 //! Notifications on a request's own stream: progress, logs, and anything else.
 
+use std::time::Duration;
+
 use serde::Serialize;
 use serde_json::Value;
 
+use super::limits::SECOND;
 use super::{Context, Outgoing};
 use crate::jsonrpc::Frame;
 use crate::types::{
@@ -42,6 +45,9 @@ impl Context {
             && !is_log_on_listen_stream
             && let Some(message) = notification_of(N::NAME, params)
         {
+            while let Err(wait) = self.count_notification() {
+                tokio::time::sleep(wait).await;
+            }
             self.send(message).await;
         }
     }
@@ -57,6 +63,10 @@ impl Context {
 
     async fn report(&self, done: f64, total: Option<f64>, message: Option<String>) {
         let Some(token) = self.0.lifted.progress_token.clone().filter(|_| done.is_finite()) else { return };
+        if self.count_notification().is_err() && total != Some(done) {
+            // A loop that only reports must still give way, or it could never be cancelled.
+            return tokio::task::coop::consume_budget().await;
+        }
         let mut params = ProgressParams::new(token, done);
         (params.total, params.message) = (total.filter(|total| total.is_finite()), message);
         let Some(message) = notification_of(notification::Progress::NAME, &params) else { return };
@@ -77,6 +87,10 @@ impl Context {
                 state.outbox.push_back(message);
             }
         });
+    }
+
+    fn count_notification(&self) -> Result<(), Duration> {
+        self.state().notifications.take(self.server().limits().max_notifications_per_second, SECOND)
     }
 
     async fn room(&self) {

@@ -78,6 +78,11 @@ impl<R> LineReader<R> {
         Self { source, buffer: BytesMut::new(), searched: 0, max_bytes, state: Line::Reading }
     }
 
+    #[cfg(unix)]
+    pub(super) fn source(&self) -> &R {
+        &self.source
+    }
+
     fn next_buffered(&mut self) -> Option<Received> {
         while let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
             let line = self.buffer.split_to(self.searched + offset + 1);

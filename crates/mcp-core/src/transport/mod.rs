@@ -17,7 +17,7 @@ use bytes::Bytes;
 pub use child::ChildProcess;
 pub use lines::{InMemory, LineReader, LineWriter, Lines, in_memory};
 pub(crate) use outlet::Outlet;
-pub use stdio::{Stdio, stdio};
+pub use stdio::{reserve_stdio, stdio};
 
 use crate::jsonrpc::{Frame, RequestId};
 use crate::server::Caller;
@@ -34,6 +34,11 @@ pub trait Transport: Send + 'static {
 pub trait MessageReader: Send + 'static {
     /// The next message, or `None` once the peer has closed. Dropping the future must lose nothing.
     fn read(&mut self) -> impl Future<Output = io::Result<Option<Received>>> + Send;
+
+    /// Whether the peer is known to have closed its side, though not all that it sent has been read.
+    fn has_hung_up(&self) -> bool {
+        false
+    }
 
     /// For a server whose messages each have their own credentials: adds those of the message that was just read.
     fn introduce(&mut self, caller: Caller) -> Caller {

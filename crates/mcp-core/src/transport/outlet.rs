@@ -4,8 +4,10 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
 use tokio::sync::Notify;
@@ -24,6 +26,8 @@ pub(crate) struct Outlet {
     queue: Mutex<Queue>,
     /// Includes the batch that is being written, and is 0 once closed. It changes only under the queue's lock.
     unwritten_bytes: AtomicUsize,
+    /// A blocked write is tried again only when the peer has read some of it.
+    write_attempts: AtomicUsize,
     filled: Notify,
     drained: Notify,
 }
@@ -59,6 +63,17 @@ impl Outlet {
         }
     }
 
+    /// As [`Self::room`], but it gives false once the peer has read nothing for `patience`.
+    pub(crate) async fn room_unless_stalled(&self, patience: Duration) -> bool {
+        loop {
+            let before = self.write_attempts.load(Relaxed);
+            let has_room = tokio::time::timeout(patience, self.room()).await.is_ok();
+            if has_room || self.write_attempts.load(Relaxed) == before {
+                return has_room;
+            }
+        }
+    }
+
     /// The next of `messages`. They are not asked until there is room, so that replies which nobody reads are not made.
     pub(crate) async fn next_of<S: Stream + Unpin>(&self, messages: &mut S) -> Option<S::Item> {
         loop {
@@ -86,7 +101,12 @@ impl Outlet {
     pub(crate) async fn write_to(&self, mut writer: impl MessageWriter) -> io::Result<()> {
         while let Some(frames) = self.next_batch().await {
             let bytes: usize = frames.iter().map(Frame::len).sum();
-            writer.write(frames).await.inspect_err(|_| self.close())?;
+            let mut writing = pin!(writer.write(frames));
+            let counted = poll_fn(|cx| {
+                self.write_attempts.fetch_add(1, Relaxed);
+                writing.as_mut().poll(cx)
+            });
+            counted.await.inspect_err(|_| self.close())?;
             self.release(bytes);
         }
         writer.close().await
@@ -116,7 +136,7 @@ impl Outlet {
         }
     }
 
-    fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.unwritten_bytes.load(SeqCst) >= FULL_BYTES
     }
 }

@@ -10,8 +10,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-use crate::json::JsonObject;
-use crate::jsonrpc::Text;
+use crate::json::{JsonObject, Text};
 
 /// A type that is read from the members of an object.
 pub(super) trait Object: Sized {

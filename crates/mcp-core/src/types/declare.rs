@@ -69,7 +69,7 @@ macro_rules! object {
                 $(let mut $field = None;)*
                 $(let mut $opt = None;)*
                 let mut extra = JsonObject::new();
-                while let Some(crate::jsonrpc::Text(key)) = map.next_key()? {
+                while let Some(crate::json::Text(key)) = map.next_key()? {
                     match &*key {
                         $($tag_key => codec::expect_tag(&mut map, $tag)?,)*
                         $($key => $field = codec::$codec::read(&mut map)?,)*
@@ -211,7 +211,7 @@ macro_rules! strings {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                crate::jsonrpc::Text::deserialize(deserializer).map(|text| Self::from(&*text.0))
+                crate::json::Text::deserialize(deserializer).map(|text| Self::from(&*text.0))
             }
         }
     };

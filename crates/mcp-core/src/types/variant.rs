@@ -9,8 +9,7 @@ use serde::de::value::{BorrowedStrDeserializer, StrDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess};
 use serde_json::Value;
 
-use crate::json::JsonObject;
-use crate::jsonrpc::Text;
+use crate::json::{JsonObject, Text};
 
 /// What a variant is recognised by.
 #[derive(Clone, Copy)]

@@ -83,3 +83,21 @@ async fn the_oldest_result_makes_room() {
         assert_eq!(fetches(client.read_resource(uri), &mut peer, lasting(9000)).await, fetched, "{uri}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_holds_32_mib_and_4096_results_and_then_drops_the_oldest() {
+    // A result counts with twice its params.
+    let overhead = json!({"contents": [], "ttlMs": 9000, "x": ""}).to_string().len() + 2 * r#""uri":"a:0","#.len();
+    for (count, filler) in [(4, (8 << 20) - overhead), (4096, 0)] {
+        let (client, mut peer) = connect(builder(), MODERN).await;
+        let mut is_fetched = async |n: usize, filler: usize| {
+            let result = json!({"contents": [], "ttlMs": 9000, "x": "x".repeat(filler)});
+            fetches(client.request_raw("resources/read", json!({"uri": format!("a:{n}")})), &mut peer, result).await
+        };
+        for n in 0..count {
+            assert!(is_fetched(n, filler).await);
+        }
+        assert!(!is_fetched(0, 0).await);
+        assert!(is_fetched(count, 0).await && !is_fetched(1, 0).await && is_fetched(0, 0).await);
+    }
+}

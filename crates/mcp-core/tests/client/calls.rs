@@ -208,3 +208,19 @@ async fn the_log_level_is_set_once_for_a_legacy_session() {
     peer.still_serves(&client.unwrap()).await;
     assert_eq!(seen.all(), ["disk full"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_legacy_server_is_asked_only_for_what_it_declared() {
+    for (revision, checks, is_sent) in
+        [(LEGACY, true, false), (LEGACY, false, true), ("2024-11-05", true, true), (MODERN, true, true)]
+    {
+        let (client, mut peer) = connect(builder().check_capabilities(checks), revision).await;
+        let completing = client.request_raw("completion/complete", ());
+        if is_sent {
+            tokio::join!(completing, peer.answer("completion/complete", json!({}))).0.unwrap();
+        } else {
+            assert!(completing.await.unwrap_err().to_string().contains("did not declare `completions`"));
+            peer.still_serves(&client).await;
+        }
+    }
+}

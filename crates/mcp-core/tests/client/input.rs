@@ -237,3 +237,18 @@ async fn a_change_of_roots_is_announced_only_by_a_client_that_declared_them() {
     client.roots_changed().await.unwrap();
     peer.expect("notifications/roots/list_changed").await;
 }
+
+#[cfg(feature = "validation")]
+#[tokio::test(start_paused = true)]
+async fn an_answer_is_repaired_and_one_that_does_not_fit_its_form_is_not_sent() {
+    let answering = |age: &'static str| {
+        builder().on_elicit(move |_| async move { Ok(ElicitResult::accept(json!({"name": "user-a", "age": age}))?) })
+    };
+    let (_client, mut peer) = connect(answering("30"), LEGACY).await;
+    assert_eq!(peer.ask("elicitation/create", form()).await["result"], accepted());
+
+    let (client, mut peer) = connect(answering("thirty"), MODERN).await;
+    let (result, _) = join!(client.call("a", ()), peer.answer("tools/call", asks_form()));
+    assert!(matches!(&result, Err(Error::Input(why)) if why.to_string().contains("age: expected an")), "{result:?}");
+    peer.expect_silence().await;
+}

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use mcp_core::Error;
+use mcp_core::types::ElicitResult;
 use serde_json::{Value, json};
 use tokio::join;
 use tokio::time::{Instant, sleep};
@@ -107,4 +108,42 @@ async fn a_server_with_10_000_open_requests() {
     assert_eq!(peer.ask("ping", Value::Null).await["result"], json!({}));
     peer.write(stuck(0)).await;
     assert_eq!(peer.ask("ping", Value::Null).await["error"]["code"], -31000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_of_one_hour() {
+    let (client, mut peer) = connect(builder(), MODERN).await;
+    for (last_wait, succeeds) in [(29_999, true), (30_001, false)] {
+        let (result, ()) = join!(client.call("a", ()), async {
+            let request = peer.expect("tools/call").await;
+            for report in 1..120 {
+                sleep(Duration::from_secs(30)).await;
+                peer.progress(&request, report).await;
+            }
+            sleep(Duration::from_millis(last_wait)).await;
+            peer.reply(&request, text("ok")).await;
+        });
+        let timed_out = matches!(result, Err(Error::Timeout(limit)) if limit == Duration::from_hours(1));
+        assert_eq!((result.is_ok(), timed_out), (succeeds, !succeeds));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thousand_inputs_in_a_minute() {
+    let declining = || builder().on_elicit(|_| async { Ok(ElicitResult::decline()) });
+    let form = json!({"message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}});
+    let (_client, mut peer) = connect(declining(), LEGACY).await;
+    for (allowed, wait) in [(1000, 600), (10, 0)] {
+        for _ in 0..allowed {
+            assert_eq!(peer.ask("elicitation/create", form.clone()).await["result"]["action"], "decline");
+        }
+        assert_eq!(peer.ask("elicitation/create", form.clone()).await["error"]["code"], -31000);
+        sleep(Duration::from_millis(wait)).await;
+    }
+
+    let (client, _peer) = connect(declining(), MODERN).await;
+    let ask = json!({"method": "elicitation/create", "params": form});
+    let asks = |count: u32| serde_json::from_value((0..count).map(|key| (key.to_string(), ask.clone())).collect());
+    assert!(!is_past("max_inputs_per_minute", client.answer(asks(1000).unwrap()).await));
+    assert!(is_past("max_inputs_per_minute", client.answer(asks(1).unwrap()).await));
 }

@@ -7,6 +7,7 @@ mod child;
 mod faults;
 mod generated;
 mod handshake;
+mod heartbeat;
 mod hooks;
 mod input;
 mod limits;

@@ -33,7 +33,7 @@ pub(crate) fn text(text: &str) -> Value {
 }
 
 pub(crate) fn capabilities() -> Value {
-    json!({"tools": {"listChanged": true}, "resources": {"subscribe": true}, "logging": {}})
+    json!({"tools": {"listChanged": true}, "prompts": {}, "resources": {"subscribe": true}, "logging": {}})
 }
 
 pub(crate) fn initialize_result(revision: &str) -> Value {

@@ -252,19 +252,3 @@ async fn custom_methods_are_typed() {
         json!({"n": 8})
     );
 }
-
-#[cfg(feature = "validation")]
-#[tokio::test]
-async fn a_result_that_breaks_a_declared_output_schema_is_not_sent() {
-    use mcp_core::types::CallToolResult;
-
-    let schema = json!({"type": "object", "required": ["total"]}).as_object().unwrap().clone();
-    let mirror = |result: Value, _| async { Ok(serde_json::from_value::<CallToolResult>(result)?) };
-    let mut peer = Peer::new(&server_of(ServerTool::new("mirror", mirror).output_schema(schema)), MODERN).await;
-    assert_eq!(text(&peer.call("mirror", json!({"structuredContent": {"total": 1}})).await), r#"{"total":1}"#);
-    assert_eq!(text(&peer.call("mirror", json!(CallToolResult::error("No."))).await), "No.");
-    for wrong in [json!({"structuredContent": {"sum": 1}}), json!(CallToolResult::from_text("1"))] {
-        let response = peer.call("mirror", wrong).await;
-        assert!(response["result"]["isError"] == true && text(&response).starts_with("Internal error"), "{response}");
-    }
-}

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use mcp_core::jsonrpc::{Message, Request};
-use mcp_core::server::{Caller, Kind, NoArguments, Outgoing, Primitives, ServerTool};
+use mcp_core::server::{Caller, Kind, NoArguments, Outgoing, Primitives, Principal, ServerTool};
 use mcp_core::types::meta;
+use mcp_core::types::notification::ToolListChanged;
 use serde_json::json;
 
 use crate::peer::*;
@@ -88,4 +89,47 @@ async fn blocking_handlers_stop_starting_while_replies_lie_unread() {
     for _ in 0..1500 {
         assert_eq!(text(&peer.next().await).len(), 64 << 10);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_principal_has_a_thousand_requests_a_second() {
+    let server = server_of(tools::echo());
+    let signed_in = |user| Caller::default().with_principal(Principal::new("issuer", user));
+    for (caller, is_limited) in [(signed_in("user-a"), true), (signed_in("user-b"), true), (Caller::default(), false)] {
+        let mut peer = Peer::with(&server, MODERN, json!({}), caller).await;
+        let mut call = async || peer.call("echo", json!({"message": "hi"})).await;
+        for _ in 0..1000 {
+            assert_eq!(text(&call().await), "hi");
+        }
+        if is_limited {
+            let refusal = call().await;
+            assert_error(&refusal, -31000, "max_requests_per_second");
+            assert_eq!(refusal["error"]["data"]["retryAfterMs"], 1);
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        assert_eq!(text(&call().await), "hi");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn past_ten_thousand_notifications_a_second_progress_is_skipped_and_the_rest_wait() {
+    let flood = ServerTool::new("flood", |_: NoArguments, ctx| async move {
+        for done in 1..=20_000 {
+            ctx.progress(done.into(), 20_000.0).await;
+        }
+        for _ in 0..1000 {
+            ctx.notify(ToolListChanged, &Default::default()).await;
+        }
+        Ok(())
+    });
+    let (mut peer, start) = (Peer::new(&server_of(flood), LEGACY).await, tokio::time::Instant::now());
+    peer.start("tools/call", json!({"name": "flood", "_meta": {"progressToken": 1}})).await;
+    for done in (1..=10_000).chain([20_000]) {
+        assert_eq!(peer.next().await["params"]["progress"], done);
+    }
+    for _ in 0..1000 {
+        assert_eq!(peer.next().await["method"], "notifications/tools/list_changed");
+    }
+    assert!(peer.next().await.get("result").is_some());
+    assert_eq!(start.elapsed(), Duration::from_millis(100));
 }

@@ -8,10 +8,13 @@ mod cleanup;
 mod eras;
 #[path = "../support/generated.rs"]
 mod generated;
+mod half_closed;
 mod input;
 mod limits;
 #[cfg(feature = "validation")]
 mod lowering;
+#[cfg(feature = "validation")]
+mod output;
 mod peer;
 mod resources;
 mod sealed_state;

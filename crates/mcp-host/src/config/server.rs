@@ -1,6 +1,6 @@
 //! The sections that configure the server itself: `[limits]` and `[sealing]`.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use mcp_core::server::{Limits, SealingKey, ServerBuilder};
@@ -36,6 +36,8 @@ limit_settings! {
     max_bytes: NonZeroUsize, in message;
     max_depth: NonZeroUsize, in message;
     max_running_requests: NonZeroUsize;
+    max_requests_per_second: NonZeroU32;
+    max_notifications_per_second: NonZeroU32;
     page_size: NonZeroUsize;
     max_input_rounds: NonZeroUsize;
     state_lifetime: Duration;

@@ -108,7 +108,7 @@ async fn each_principal_has_a_rate_of_its_own() -> Result<()> {
         nap().await?;
         nap().await?;
         let Err(Error::Protocol(refusal)) = nap().await else { panic!("the third call was let through") };
-        assert!(refusal.code == ErrorCode::BUSY && refusal.message.starts_with("More than 2 requests a minute"));
+        assert!(refusal.code == ErrorCode::BUSY && refusal.message.starts_with("More than 2 requests in 60s"));
         assert!((1..=30_000).contains(&refusal.data.unwrap()["retryAfterMs"].as_u64().unwrap()));
     }
     Ok(())

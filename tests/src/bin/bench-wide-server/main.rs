@@ -55,6 +55,8 @@ async fn serve(flags: Flags) -> Result<(), BoxError> {
         .value(features::Pool)
         .scoped(features::Transaction::begin)
         .dispose(features::Transaction::end)
+        // All the load comes from one principal. Its requests are still counted.
+        .limits(|limits| limits.max_requests_per_second = 1_000_000)
         .http(http)
         .plugin(Tasks::new(MemoryTaskStore::new()))
         .plugin(Redis::if_configured());

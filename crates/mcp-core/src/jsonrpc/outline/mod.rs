@@ -7,14 +7,10 @@
 mod quick;
 
 use std::borrow::Cow;
-use std::fmt;
 use std::ops::Range;
 
-use serde::Deserializer;
-use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Text;
 use crate::json;
 use crate::types::meta;
 
@@ -156,9 +152,14 @@ impl Outline {
     }
 
     fn add_members(&mut self, text: &str, object: &str, part: Part) -> Result<(), Flaw> {
-        let mut reader = serde_json::Deserializer::from_str(object);
-        let members = reader.deserialize_map(MembersOf(part)).and_then(|members| reader.end().map(|()| members));
-        for (member, Text(key), value) in members.map_err(Flaw::NotJson)? {
+        let mut found = Vec::new();
+        let walked = json::members::each(object, |key, value| {
+            // So many must hold a repeat, and more would only take memory.
+            let wanted = part.member(&key).filter(|_| found.len() < Part::COUNT);
+            found.extend(wanted.map(|member| (member, key, value)));
+        });
+        walked.map_err(Flaw::NotJson)?;
+        for (member, key, value) in found {
             if self.replace(member, span_in(text, value)) {
                 return Err(Flaw::Repeated { key: key.into(), within: part });
             }
@@ -174,24 +175,4 @@ impl Outline {
 pub(super) fn span_in(text: &str, piece: &str) -> Range<usize> {
     let start = piece.as_ptr().addr() - text.as_ptr().addr();
     start..start + piece.len()
-}
-
-struct MembersOf(Part);
-
-impl<'de> Visitor<'de> for MembersOf {
-    type Value = Vec<(Part, Text<'de>, &'de str)>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::new();
-        while let Some((key, value)) = map.next_entry::<Text, &RawValue>()? {
-            // So many must hold a repeat, and more would only take memory.
-            let wanted = self.0.member(&key.0).filter(|_| members.len() < Part::COUNT);
-            members.extend(wanted.map(|member| (member, key, value.get())));
-        }
-        Ok(members)
-    }
 }

@@ -7,9 +7,10 @@ use futures_util::{FutureExt, future};
 use serde::{Deserialize, Serialize};
 
 use super::Hub;
-use crate::json::{JsonObject, RawJson};
+use crate::json::JsonObject;
 use crate::jsonrpc::{RequestId, RpcError};
 use crate::server::caller::Sender;
+use crate::server::input::Answer;
 use crate::server::{Kind, SealingKey, Server, SessionChange};
 use crate::util::lock;
 use crate::{BoxError, BoxFuture, Error, Result, TransportError};
@@ -43,7 +44,7 @@ pub(in crate::server) enum Happening {
     ListChanged(Kind),
     ResourceUpdated(String),
     Published { topic: String, method: String, params: JsonObject },
-    Answer { sender: Sender, id: RequestId, answer: Result<RawJson, RpcError> },
+    Answer { sender: Sender, id: RequestId, answer: Answer },
     Cancel { sender: Sender, request: RequestId },
     SessionChanged { session: Arc<str>, change: SessionChange },
     SessionStreamOpened { session: Arc<str>, stream: String },

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::Observation;
-use crate::json::RawJson;
-use crate::jsonrpc::{RequestId, RpcError};
+use crate::jsonrpc::RequestId;
 use crate::server::Context;
 use crate::server::caller::Sender;
+use crate::server::input::Answer;
 use crate::unguessable_id;
 use crate::util::lock;
-
-type Answer = Result<RawJson, RpcError>;
 
 /// Hashes of the session and of the request's id, which are quick to compare, and a number that no other call has.
 type CallKey = (u64, u64, u64);

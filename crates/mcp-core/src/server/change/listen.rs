@@ -107,9 +107,10 @@ pub(super) fn may_subscribe(ctx: &Context, uri: &str) -> Result<bool, RpcError> 
 }
 
 pub(super) fn within_subscription_limit(ctx: &Context, count: usize) -> Result<(), RpcError> {
+    if count > ctx.server().limits().max_subscriptions { Err(too_many_subscriptions(ctx)) } else { Ok(()) }
+}
+
+pub(super) fn too_many_subscriptions(ctx: &Context) -> RpcError {
     let limit = ctx.server().limits().max_subscriptions;
-    if count > limit {
-        return Err(RpcError::invalid_params(format!("More than {limit} subscriptions (max_subscriptions)")));
-    }
-    Ok(())
+    RpcError::invalid_params(format!("More than {limit} subscriptions (max_subscriptions)"))
 }

@@ -85,7 +85,10 @@ impl Listeners {
 
     /// Closes a session's stream, unless it is the one named `except`.
     pub(super) fn close_session(&mut self, session: &str, except: Option<&str>) {
-        let is_spared = |mailbox: &Mailbox| matches!(&mailbox.audience, Audience::Session { stream, .. } if Some(stream.as_str()) == except);
+        let is_spared = |mailbox: &Mailbox| match &mailbox.audience {
+            Audience::Session { stream, .. } => Some(stream.as_str()) == except,
+            _ => false,
+        };
         self.mailbox_of(session).filter(|mailbox| !is_spared(mailbox)).into_iter().for_each(Mailbox::close);
     }
 

@@ -6,7 +6,7 @@ use std::task::{self, Poll};
 
 use futures_util::{Stream, StreamExt};
 
-use super::listen::{may_subscribe, within_subscription_limit};
+use super::listen::{may_subscribe, too_many_subscriptions, within_subscription_limit};
 use super::listener::{Audience, Listener};
 use super::note::Topic;
 use super::{Happening, unreachable_replicas};
@@ -90,9 +90,9 @@ pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, Rp
     };
     let Some(change) = requested_change(ctx, id)? else { return Ok(Reply::empty()) };
     // A connection's stream lasts as long as its session, and is all the record that a subscription needs.
-    if !caller.connected || matches!(change, SessionChange::LogLevel(_)) {
-        let had_room = keeper.update(id, change.clone()).await.map_err(unreachable_replicas)?;
-        within_subscription_limit(ctx, if had_room { 0 } else { usize::MAX })?;
+    let needs_record = !caller.connected || matches!(change, SessionChange::LogLevel(_));
+    if needs_record && !keeper.update(id, change.clone()).await.map_err(unreachable_replicas)? {
+        return Err(too_many_subscriptions(ctx));
     }
     let changed = Happening::SessionChanged { session: id.clone(), change };
     if caller.connected {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::content::lower_content;
 use super::tool::{lower_tool, lower_tool_result};
 use crate::json::{self, JsonObject};
-use crate::jsonrpc::{ErrorCode, Frame, RpcError};
+use crate::jsonrpc::{COMPLETE, ErrorCode, Frame, INPUT_REQUIRED, RpcError};
 use crate::server::{CacheHint, Context, Outgoing, Reply, methods};
 use crate::types::method::{CallTool, Discover, GetPrompt, ListTools, ReadResource};
 use crate::types::{CacheScope, ContentBlock, Implementation, Method, ReadResourceResult, ResourceContents, meta};
@@ -45,7 +45,7 @@ pub(in crate::server) fn lower(ctx: &Context, reply: Result<Reply, RpcError>) ->
 fn encode(ctx: &Context, reply: Reply) -> serde_json::Result<Frame> {
     // Each typed result has these two fields, and the edge decides both.
     macro_rules! write_typed {
-        ($result:ident, $kind:literal, $size:expr) => {{
+        ($result:ident, $kind:expr, $size:expr) => {{
             $result.result_type = None;
             let signed = sign(ctx, $result.meta.as_mut());
             write(ctx, &$result, Some($kind), signed, $size)
@@ -56,28 +56,28 @@ fn encode(ctx: &Context, reply: Reply) -> serde_json::Result<Frame> {
         Reply::Tool(mut result) => {
             lower_tool_result(ctx.revision(), ctx.primitive(), &mut result)?;
             let structured = result.structured_content.as_ref().map_or(0, |data| data.as_str().len());
-            write_typed!(result, "complete", structured + result.content.iter().map(size_of_block).sum::<usize>())
+            write_typed!(result, COMPLETE, structured + result.content.iter().map(size_of_block).sum::<usize>())
         }
         Reply::Prompt(mut result) => {
             result.messages.iter_mut().for_each(|message| lower_content(&mut message.content, ctx.revision()));
-            write_typed!(result, "complete", result.messages.iter().map(|one| size_of_block(&one.content)).sum())
+            write_typed!(result, COMPLETE, result.messages.iter().map(|one| size_of_block(&one.content)).sum())
         }
         Reply::Resource(mut result) => {
             hint_resource(ctx, &mut result);
-            write_typed!(result, "complete", result.contents.iter().map(size_of_contents).sum())
+            write_typed!(result, COMPLETE, result.contents.iter().map(size_of_contents).sum())
         }
-        Reply::InputRequired(mut result) => write_typed!(result, "input_required", 1024),
+        Reply::InputRequired(mut result) => write_typed!(result, INPUT_REQUIRED, 1024),
         // Middleware may write these by hand, and they need all that a typed one gets.
         Reply::Other(result) if let Some(typed) = typed(ctx, &result) => encode(ctx, typed),
         Reply::Other(result) => encode_other(ctx, result),
-        Reply::Raw(result) if result.is_object() => write(ctx, &result, Some("complete"), false, result.as_str().len()),
+        Reply::Raw(result) if result.is_object() => write(ctx, &result, Some(COMPLETE), false, result.as_str().len()),
         Reply::Raw(_) => Err(serde::ser::Error::custom("a result must be a JSON object")),
     }
 }
 
 fn typed(ctx: &Context, result: &JsonObject) -> Option<Reply> {
     match ctx.method() {
-        _ if result.get("resultType").is_some_and(|kind| kind != "complete") => None,
+        _ if result.get("resultType").is_some_and(|kind| kind != COMPLETE) => None,
         // A legacy task is also an answer to this method, and has neither member.
         CallTool::NAME if result.contains_key("content") || result.contains_key("structuredContent") => {
             Deserialize::deserialize(result).ok().map(Reply::Tool)
@@ -109,7 +109,7 @@ fn encode_other(ctx: &Context, mut result: JsonObject) -> serde_json::Result<Fra
     if is_discovery {
         result.entry("_meta").or_insert(serde_json::json!({ meta::SERVER_INFO: ctx.server().info() }));
     }
-    let kind = (!result.contains_key("resultType")).then_some("complete");
+    let kind = (!result.contains_key("resultType")).then_some(COMPLETE);
     let signed = sign(ctx, result.get_mut("_meta").and_then(Value::as_object_mut));
     write(ctx, &result, kind, signed, 256)
 }
@@ -164,7 +164,7 @@ pub(in crate::server) fn end_list(ctx: &Context, out: &mut Vec<u8>) {
         let members = format!(r#","ttlMs":{},"cacheScope":{}"#, hint.ttl_ms(), serde_json::json!(hint.scope()));
         out.extend_from_slice(members.as_bytes());
     }
-    end_result(ctx, out, Some("complete"), false);
+    end_result(ctx, out, Some(COMPLETE), false);
 }
 
 fn list_hint(ctx: &Context) -> CacheHint {

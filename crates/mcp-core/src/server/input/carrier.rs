@@ -6,8 +6,7 @@ use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::journal::Answer;
-use super::{Journal, seal};
+use super::{Answer, Journal, seal};
 use crate::json::{self, JsonObject, RawJson};
 use crate::jsonrpc::{ErrorCode, Frame, RequestId, RpcError};
 use crate::server::change::{PendingAsk, unreachable_replicas};

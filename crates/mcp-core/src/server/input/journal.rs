@@ -33,7 +33,8 @@ struct Question {
     answer: Option<Answer>,
 }
 
-pub(super) type Answer = Result<RawJson, RpcError>;
+/// What a client said to one ask.
+pub(in crate::server) type Answer = Result<RawJson, RpcError>;
 
 /// Stores the journal of a call that outlives its request. See [`Caller::resuming`](crate::server::Caller).
 ///

@@ -17,6 +17,7 @@ use std::collections::BTreeSet;
 use std::task::Waker;
 
 pub use error::InputError;
+pub(super) use journal::Answer;
 pub use journal::{Journal, JournalKeeper};
 pub use round::Prepared;
 pub(super) use round::run_rounds;

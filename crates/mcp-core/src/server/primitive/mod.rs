@@ -25,7 +25,7 @@ pub use tool::ServerTool;
 use super::tool_error::Failure;
 use super::{Attachments, CacheHint, Context, Principal, Reply, ToolError};
 use crate::json::{DecodeError, JsonObject};
-use crate::schema::{Checker, HeaderParam};
+use crate::schema::{Checker, HeaderParam, OutputCheck};
 use crate::types::{Prompt, Resource, ResourceTemplate, Tool};
 use crate::{BoxFuture, Revision, UriTemplate};
 
@@ -98,8 +98,7 @@ pub struct Primitive {
     /// The definition as each revision lists it.
     pub(super) listings: [OnceLock<Arc<str>>; Revision::ALL.len()],
     checker: Option<Checker>,
-    /// For an output schema that does not come from the type that the tool returns.
-    output_checker: Option<Checker>,
+    output_check: Option<OutputCheck>,
     /// The variables of its template that must stay below whatever folder they are joined to.
     confined_variables: Vec<String>,
     header_params: Vec<HeaderParam>,

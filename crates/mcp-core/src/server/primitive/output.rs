@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -44,6 +44,10 @@ pub struct Data;
     note = "derive `Serialize` and `JsonSchema` for it, or wrap it in `Json`"
 )]
 pub trait ToolOutput<M = ()>: Send + 'static {
+    /// The type that [`Self::schema`] is derived from, if any.
+    #[doc(hidden)]
+    const DERIVED_FROM: Option<fn(&mut SchemaGenerator) -> Schema> = None;
+
     /// The tool's output schema.
     fn schema() -> Option<JsonObject> {
         None
@@ -55,6 +59,8 @@ pub trait ToolOutput<M = ()>: Send + 'static {
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + JsonSchema + Send + 'static> ToolOutput<Data> for T {
+    const DERIVED_FROM: Option<fn(&mut SchemaGenerator) -> Schema> = Some(SchemaGenerator::subschema_for::<T>);
+
     fn schema() -> Option<JsonObject> {
         Some(schema::output_schema::<T>()).filter(has_structure)
     }

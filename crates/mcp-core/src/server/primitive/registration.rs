@@ -158,7 +158,7 @@ fn erased(
         listings: Default::default(),
         problems: checker.as_ref().err().map(ToString::to_string).into_iter().collect(),
         checker: checker.ok(),
-        output_checker: None,
+        output_check: None,
         confined_variables: Vec::new(),
         header_params: Vec::new(),
         scopes: Vec::new(),

@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 
 use super::registration::unblocked;
 use super::{Definition, Primitive, Registration, ToolOutput};
-use crate::json::{DecodeError, JsonObject, RawJson};
-use crate::schema::{self, Checker, SchemaError};
+use crate::json::{DecodeError, JsonObject};
+use crate::schema::{self, Checker, OutputCheck, SchemaError};
 use crate::server::{Context, Reply, ToolError};
 use crate::types::{CallToolResult, Tool, ToolAnnotations};
 
@@ -21,9 +21,8 @@ impl ServerTool {
         F: Future<Output = Result<T, ToolError>> + Send + 'static,
         T: ToolOutput<M>,
     {
-        let mut tool = Tool::new(name, JsonObject::new());
-        tool.output_schema = T::schema();
-        Self::checked_by(tool, Checker::for_arguments::<A>(), handler)
+        let this = Self::checked_by(Tool::new(name, JsonObject::new()), Checker::for_arguments::<A>(), handler);
+        this.with_output(T::schema(), T::DERIVED_FROM.map(OutputCheck::for_type))
     }
 
     /// A tool whose handler may block. It runs on a thread of its own.
@@ -49,17 +48,13 @@ impl ServerTool {
         let (checker, output) = (Checker::for_schema(tool.input_schema.clone()), tool.output_schema.take());
         let mut this = Self::checked_by(tool, checker, handler);
         this.0.problems.extend((!is_object).then(|| r#"the input schema must have "type": "object""#.to_owned()));
-        output.into_iter().fold(this, Self::output_schema)
+        this.with_output(output, None)
     }
 
     /// Declares the schema of the structured content, for a tool that builds its own [`CallToolResult`].
     /// A result that does not fit is logged, and the call fails. [`schema::output_schema`] gives a type's.
-    pub fn output_schema(mut self, schema: JsonObject) -> Self {
-        match Checker::for_schema(schema.clone()) {
-            Ok(checker) => self.0.output_checker = Some(checker),
-            Err(error) => self.0.problems.push(format!("output schema: {error}")),
-        }
-        self.define(|tool| tool.output_schema = Some(schema))
+    pub fn output_schema(self, schema: JsonObject) -> Self {
+        self.with_output(Some(schema), None)
     }
 
     /// Hints that the tool changes nothing.
@@ -82,16 +77,36 @@ impl ServerTool {
         self.annotate(|annotations| annotations.open_world_hint = Some(hint))
     }
 
-    /// Changes anything else that clients are told. The checks of arguments and results stay as they were.
-    pub fn define(mut self, change: impl FnOnce(&mut Tool)) -> Self {
+    /// Changes anything else that clients are told. The check of the arguments stays as it was.
+    pub fn define(self, change: impl FnOnce(&mut Tool)) -> Self {
+        let mut new_output = None;
+        let this = self.edit(|tool| {
+            let old_output = tool.output_schema.clone();
+            change(tool);
+            new_output = (tool.output_schema != old_output).then(|| tool.output_schema.take());
+        });
+        new_output.into_iter().fold(this, |this, schema| this.with_output(schema, None))
+    }
+
+    fn annotate(self, change: impl FnOnce(&mut ToolAnnotations)) -> Self {
+        self.edit(|tool| change(tool.annotations.get_or_insert_default()))
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Tool)) -> Self {
         if let Definition::Tool(tool) = &mut self.0.definition {
             change(tool);
         }
         self
     }
 
-    fn annotate(self, change: impl FnOnce(&mut ToolAnnotations)) -> Self {
-        self.define(|tool| change(tool.annotations.get_or_insert_default()))
+    /// Results are held to `schema`, by the check of the type that it is `derived` from if there is one.
+    fn with_output(mut self, schema: Option<JsonObject>, derived: Option<OutputCheck>) -> Self {
+        let check = schema.as_ref().map(|schema| derived.map_or_else(|| OutputCheck::for_schema(schema.clone()), Ok));
+        match check.transpose() {
+            Ok(check) => self.0.output_check = check,
+            Err(error) => self.0.problems.push(format!("output schema: {error}")),
+        }
+        self.edit(|tool| tool.output_schema = schema)
     }
 
     fn checked_by<A, F, T, M>(
@@ -114,25 +129,26 @@ impl ServerTool {
             Ok(params) => self.0.header_params = params,
             Err(error) => self.0.problems.push(error.to_string()),
         }
-        self.define(|tool| tool.input_schema = input_schema)
+        self.edit(|tool| tool.input_schema = input_schema)
     }
 }
 
 fn checked_reply(result: CallToolResult, ctx: &Context) -> Result<Reply, ToolError> {
-    if let Some(Primitive { output_checker: Some(checker), .. }) = ctx.primitive()
+    if let Some(Primitive { output_check: Some(check), .. }) = ctx.primitive()
         && result.is_error != Some(true)
     {
         let missing = || DecodeError::new("", "there is no structured content");
-        let data = result.structured_content.as_ref().ok_or_else(missing).and_then(RawJson::parse);
-        let name = ctx.params().name().unwrap_or_default();
-        data.and_then(|data| checker.check(&data))
-            .map_err(|problem| format!("the result of the tool `{name}` does not fit its output schema: {problem}"))?;
+        let checked = result.structured_content.as_ref().ok_or_else(missing).and_then(|data| check.check(data));
+        checked.map_err(|problem| {
+            let name = ctx.params().name().unwrap_or_default();
+            format!("the result of the tool `{name}` does not fit its output schema: {problem}")
+        })?;
     }
     Ok(Reply::Tool(result))
 }
 
 fn has_output_schema(ctx: &Context) -> bool {
-    matches!(ctx.primitive().map(Primitive::definition), Some(Definition::Tool(tool)) if tool.output_schema.is_some())
+    ctx.primitive().is_some_and(|tool| tool.output_check.is_some())
 }
 
 pub(super) fn name_problem(name: &str) -> Option<String> {

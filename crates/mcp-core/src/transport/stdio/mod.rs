@@ -1,24 +1,32 @@
 //! This process's standard streams as a transport.
 
-#[cfg(unix)]
-mod unix;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod platform;
 
+use std::fs::File;
 use std::io;
+use std::sync::{LazyLock, Mutex};
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use super::Transport;
+use crate::util::lock;
 
-use super::Lines;
+type Streams = io::Result<(File, File)>;
 
-/// The transport that [`stdio`] returns.
-pub type Stdio = Lines<Box<dyn AsyncRead + Unpin + Send>, Box<dyn AsyncWrite + Unpin + Send>>;
+/// What were standard input and output, until a transport has them.
+static RESERVED: LazyLock<Mutex<Option<Streams>>> = LazyLock::new(|| Mutex::new(Some(platform::take_over())));
 
-/// Takes standard input and output for the protocol. Call it once, inside a Tokio runtime.
-///
-/// On Unix the protocol moves to private descriptors that no child process inherits. From then on the rest of
+/// Keeps standard input and output for the protocol, where no child process inherits them. From then on the rest of
 /// the program reads nothing from standard input, and what it prints goes to standard error.
-pub fn stdio() -> io::Result<Stdio> {
-    #[cfg(unix)]
-    return unix::take_over();
-    #[cfg(not(unix))]
-    Ok(Lines::new(Box::new(tokio::io::stdin()), Box::new(tokio::io::stdout())))
+///
+/// [`stdio`] does this itself. Call it at the top of `main` if start-up code may print.
+pub fn reserve_stdio() {
+    LazyLock::force(&RESERVED);
+}
+
+/// [Reserves](reserve_stdio) standard input and output, and speaks over them. Call it once, inside a Tokio runtime.
+pub fn stdio() -> io::Result<impl Transport> {
+    let in_use = || io::Error::other("standard input and output are already in use as a transport");
+    let (input, output) = lock(&RESERVED).take().ok_or_else(in_use)??;
+    platform::transport(input, output)
 }

@@ -4,27 +4,50 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use futures_util::FutureExt;
+use tokio::io::{AsyncWrite, Interest};
 use tokio::net::unix::pipe;
 
-use super::{Lines, Stdio};
+use crate::transport::{LineReader, LineWriter, MessageReader, MessageWriter, Received, Transport};
 
-pub(super) fn take_over() -> io::Result<Stdio> {
-    static TAKEN: AtomicBool = AtomicBool::new(false);
-    if TAKEN.swap(true, Ordering::Relaxed) {
-        return Err(io::Error::other("standard input and output are already in use as a transport"));
-    }
+pub(super) fn take_over() -> io::Result<(File, File)> {
     // The copies are close-on-exec.
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     rustix::stdio::dup2_stdout(io::stderr())?;
-    Ok(Lines::new(reader(input)?, writer(output)?))
+    Ok((input, output))
 }
 
-fn reader(mut input: File) -> io::Result<Box<dyn AsyncRead + Unpin + Send>> {
+pub(super) fn transport(input: File, output: File) -> io::Result<impl Transport> {
+    Ok(Stdio { input: reader(input)?, output: writer(output)? })
+}
+
+struct Stdio {
+    input: pipe::Receiver,
+    output: Box<dyn AsyncWrite + Unpin + Send>,
+}
+
+impl Transport for Stdio {
+    fn split(self, max_bytes: usize) -> (impl MessageReader, impl MessageWriter) {
+        (Input(LineReader::new(self.input, max_bytes)), LineWriter::new(self.output))
+    }
+}
+
+struct Input(LineReader<pipe::Receiver>);
+
+impl MessageReader for Input {
+    fn read(&mut self) -> impl Future<Output = io::Result<Option<Received>>> + Send {
+        self.0.read()
+    }
+
+    fn has_hung_up(&self) -> bool {
+        matches!(self.0.source().ready(Interest::READABLE).now_or_never(), Some(Ok(ready)) if ready.is_read_closed())
+    }
+}
+
+fn reader(mut input: File) -> io::Result<pipe::Receiver> {
     if !can_be_polled(&input)? {
         // A thread of our own, because a read that is stuck in Tokio's pool would keep the process from exiting.
         let (from_thread, mut to_runtime) = io::pipe()?;
@@ -32,7 +55,7 @@ fn reader(mut input: File) -> io::Result<Box<dyn AsyncRead + Unpin + Send>> {
         input = OwnedFd::from(from_thread).into();
     }
     rustix::io::ioctl_fionbio(&input, true)?;
-    Ok(Box::new(pipe::Receiver::from_file_unchecked(input)?))
+    pipe::Receiver::from_file_unchecked(input)
 }
 
 fn writer(output: File) -> io::Result<Box<dyn AsyncWrite + Unpin + Send>> {

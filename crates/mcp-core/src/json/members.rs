@@ -3,20 +3,25 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::json::DecodeError;
-use crate::jsonrpc::Text;
+use super::DecodeError;
 
-/// Visits each name and the text of its value, in order, duplicates included. `None` if `text` is not an object.
-pub(super) fn each<'t>(text: &'t str, visit: impl FnMut(Cow<'t, str>, &'t str)) -> Option<()> {
+/// A string that borrows from the text that it is read from, unless it has escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Text<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
+
+/// Visits each name and the text of its value, in order, duplicates included. It fails if `text` is not an object.
+pub(crate) fn each<'t>(text: &'t str, visit: impl FnMut(Cow<'t, str>, &'t str)) -> serde_json::Result<()> {
     let mut deserializer = serde_json::Deserializer::from_str(text);
-    deserializer.deserialize_map(Each(visit)).and_then(|()| deserializer.end()).ok()
+    deserializer.deserialize_map(Each(visit)).and_then(|()| deserializer.end())
 }
 
 /// Writes what comes before a member's value, in an object that is open at the end of `out`.
-pub(super) fn begin(out: &mut String, name: &str) {
+pub(crate) fn begin(out: &mut String, name: &str) {
     if !out.ends_with('{') {
         out.push(',');
     }
@@ -27,7 +32,7 @@ pub(super) fn begin(out: &mut String, name: &str) {
     }
 }
 
-pub(super) fn not_an_object() -> DecodeError {
+pub(crate) fn not_an_object() -> DecodeError {
     DecodeError::new("", "expected an object")
 }
 
