@@ -54,7 +54,7 @@ async fn a_restart_that_loses_everything() {
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn a_restart_with_persistence_loses_no_session_and_no_call() {
-    let mut redis = RedisServer::with(&["--appendonly", "yes", "--appendfsync", "always"]);
+    let mut redis = RedisServer::with(&["--appendonly", "yes", "--appendfsync", "no"]);
     let [a, b] = replicas(&redis.url());
     let client = Legacy::open(&a.url()).await;
     let (ask, mut call) = client.confirm(&a.url(), "a").await;
@@ -115,18 +115,31 @@ async fn a_replica_that_was_cut_off_catches_up_or_says_that_it_could_not() {
 
 #[tokio::test]
 #[ignore = "needs Redis"]
-async fn a_full_redis_is_unready_and_a_change_that_it_refused_is_made_up_for() {
+async fn a_full_redis_leaves_replicas_ready_and_a_change_that_it_refused_is_made_up_for() {
     let redis = RedisServer::start();
     let [a, b] = replicas(&redis.url());
     let (client, mut listener) = (Legacy::open(&a.url()).await, listen(&a.url(), &["file:///a"]).await);
     redis.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
     assert_unavailable(&touch(&b.url(), "file:///a").await);
-    assert!(!is_ready(&a).await);
+    until_ready(&[&a, &b]).await;
+    assert!(a.program.output().contains("Redis takes no writes"));
     assert!(client.call(&a.url(), "confirm", json!({"item": "a"})).await.message().await["id"].is_string());
     assert_eq!(redis.query::<Vec<String>>(&["KEYS", "*:stream:*"]), [""; 0], "a call adds nothing to a full Redis");
     redis.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
-    assert!(is_ready(&a).await);
     assert_eq!(listener.update().await, "file:///a");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_replica_that_joins_a_full_redis_gets_the_keys_though_a_new_one_is_due() {
+    let (redis, keys) = (RedisServer::start(), "mcp:cluster-server:{sealing}:keys");
+    let [old] = replicas(&redis.url());
+    let state = begin_confirm(&old.url()).await;
+    redis.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    let starts: Vec<(String, u64)> = redis.query(&["HGETALL", keys]);
+    redis.query::<()>(&["HDEL", keys, &starts.iter().max_by_key(|(_, start)| start).unwrap().0]);
+    let [new] = replicas(&redis.url());
+    assert!(finishes_confirm(&new.url(), &state).await);
 }
 
 #[tokio::test]

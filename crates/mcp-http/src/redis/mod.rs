@@ -65,10 +65,19 @@ impl Redis {
         Ok(Self(Arc::new(Link::new(Arc::new(address)))))
     }
 
-    /// Checks that Redis answers, and that it would take a write: one that is full, or cannot save, would not.
+    /// Checks that Redis answers, as a readiness check should.
+    ///
+    /// One that takes no writes for now, because it is full or cannot save, passes with a warning in the log. All
+    /// replicas share it, so failing would stop even the calls that need no write.
     pub async fn ping(&self) -> Result<(), RedisError> {
         // A script with this first line is refused whenever a write would be. Its key keeps it to one node of a Cluster.
-        self.query(cmd("EVAL").arg("#!lua\nreturn 1").arg(1).arg(self.keys("").key("ping", ""))).await
+        match self.query(cmd("EVAL").arg("#!lua\nreturn 1").arg(1).arg(self.keys("").key("ping", ""))).await {
+            Err(error) if matches!(error.code(), Some("OOM" | "MISCONF" | "NOREPLICAS")) => {
+                tracing::warn!(%error, "Redis takes no writes, so whatever needs one fails");
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     /// Names the keys of the server `name`.

@@ -21,8 +21,9 @@ function operations.agree(period, grace, first, second, ...)
 
   local keys = by_start()
   if #keys == 0 or keys[1][2] > now then add(first, now) end
-  -- Every replica has the next key a whole period before any seals with it.
-  if #keys == 0 or keys[#keys][2] <= now then add(second, now + period) end
+  -- Every replica has the next key a whole period before any seals with it. While Redis is full there is no next, and
+  -- a replica that starts then must still get the others.
+  if #keys == 0 or keys[#keys][2] <= now then pcall(add, second, now + period) end
 
   keys = by_start()
   local in_use = {}
