@@ -16,7 +16,7 @@ use crate::AuthError;
 /// A host name counts as public unless it cannot exist in public DNS: `localhost`, a name without a dot, or one under
 /// `.internal`, `.local` or `.home.arpa`. What it resolves to has no say, since its owner controls that.
 #[derive(Clone, Debug)]
-pub struct AddressPolicy {
+pub(crate) struct AddressPolicy {
     server: Url,
     zone: Zone,
     trusted: Vec<Url>,
@@ -33,7 +33,7 @@ enum Zone {
 
 impl AddressPolicy {
     /// The policy for what `server`, whose URL the user chose, may name.
-    pub fn new(server: &Url) -> Self {
+    pub(crate) fn new(server: &Url) -> Self {
         let zone = match Zone::of_url(server) {
             Zone::Reserved => Zone::Private,
             zone => zone,
@@ -42,7 +42,7 @@ impl AddressPolicy {
     }
 
     /// Allows the origin of `url`, wherever it is, and over plain HTTP if `url` says so.
-    pub fn trust(mut self, url: &Url) -> Self {
+    pub(crate) fn trust(mut self, url: &Url) -> Self {
         self.trusted.push(url.clone());
         self
     }
@@ -53,7 +53,7 @@ impl AddressPolicy {
     }
 
     /// Checks a URL before it is fetched or opened.
-    pub fn check(&self, url: &Url) -> Result<(), AuthError> {
+    pub(crate) fn check(&self, url: &Url) -> Result<(), AuthError> {
         if !matches!(url.scheme(), "http" | "https") || !url.username().is_empty() || url.password().is_some() {
             let problem = format!("refused a {}: URL: it must be HTTP, without a user or password", url.scheme());
             return Err(AuthError::Address(problem));
@@ -73,7 +73,7 @@ impl AddressPolicy {
     }
 
     /// Checks an address that the name `host` resolved to, before it is connected to.
-    pub fn check_resolved(&self, host: &str, address: IpAddr) -> Result<(), AuthError> {
+    pub(crate) fn check_resolved(&self, host: &str, address: IpAddr) -> Result<(), AuthError> {
         let is_chosen = self.trusted.iter().chain([&self.server]).any(|url| url.host_str() == Some(host));
         match Zone::of_address(address) {
             zone if zone < self.zone && !is_chosen => Err(self.refusal(host, zone.description())),
@@ -158,5 +158,86 @@ impl Zone {
             Self::Private => "a private address",
             Self::Public => "a public address",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PUBLIC: &str = "https://mcp.example.com/mcp";
+
+    fn policy(server: &str) -> AddressPolicy {
+        AddressPolicy::new(&server.parse().unwrap())
+    }
+
+    fn allows(policy: &AddressPolicy, url: &str) -> bool {
+        policy.check(&url.parse().unwrap()).is_ok()
+    }
+
+    #[test]
+    fn a_public_server_can_name_only_public_https() {
+        let policy = policy(PUBLIC);
+        for url in [
+            "https://login.example.org/a",
+            "https://mcp.example.com:8443/",
+            "https://203.0.113.9/",
+            "https://[2001:db8::1]/",
+        ] {
+            assert!(allows(&policy, url), "{url}");
+        }
+        let hosts = "127.0.0.1 2130706433 0x7f.1 0.0.0.0 localhost LOCALHOST. app.localhost 10.1.2.3 172.16.0.1 \
+            192.168.1.1 100.64.0.1 169.254.0.1 224.0.0.1 [::1] [::] [::ffff:10.0.0.1] [64:ff9b::a00:1] \
+            [2002:a00:1::] [fd00::1] [fe80::1] intranet vault.internal printer.local user:password@login.example.org";
+        for host in hosts.split(' ') {
+            assert!(!allows(&policy, &format!("https://{host}/")), "{host}");
+        }
+        for url in ["http://login.example.org/", "http://mcp.example.com/", "file:///tokens", "javascript:void(0)"] {
+            assert!(!allows(&policy, url), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_server_can_name_what_is_as_public_as_itself() {
+        let targets = [
+            "http://localhost:9/",
+            "https://10.0.0.2/",
+            "http://10.0.0.2/",
+            "https://169.254.0.1/",
+            "https://a.example/",
+        ];
+        let verdicts = |server| targets.map(|url| allows(&policy(server), url));
+        assert_eq!(verdicts("http://127.0.0.1:8080/mcp"), [true, true, false, false, true]);
+        assert_eq!(verdicts("https://orders.internal/mcp"), [false, true, false, false, true]);
+        assert_eq!(verdicts("http://10.0.0.2/mcp"), [false, true, true, false, true]);
+    }
+
+    #[test]
+    fn a_public_server_on_plain_http_cannot_even_name_itself() {
+        assert!(!allows(&policy("http://mcp.example.com/mcp"), "http://mcp.example.com/token"));
+    }
+
+    #[test]
+    fn a_public_name_may_not_resolve_to_a_private_address() {
+        let resolves = |host, address: &str| policy(PUBLIC).check_resolved(host, address.parse().unwrap()).is_ok();
+        assert!(resolves("login.example.org", "203.0.113.9"));
+        assert!(
+            ["10.0.0.1", "127.0.0.1", "169.254.0.1", "::ffff:192.168.0.1"]
+                .iter()
+                .all(|to| !resolves("login.example.org", to))
+        );
+        assert!(resolves("mcp.example.com", "10.0.0.1"), "the user chose this host");
+    }
+
+    #[test]
+    fn trust_opens_one_origin_and_a_refusal_names_it() {
+        let refusal =
+            policy(PUBLIC).check(&"http://sso.internal:8080/a?key=1".parse().unwrap()).unwrap_err().to_string();
+        assert!(refusal.contains("http://sso.internal:8080,") && refusal.contains("`trust`"), "{refusal}");
+
+        let policy = policy(PUBLIC).trust(&"http://sso.internal:8080".parse().unwrap());
+        assert!(allows(&policy, "http://sso.internal:8080/token"));
+        assert!(policy.check_resolved("sso.internal", [10, 0, 0, 1].into()).is_ok());
+        assert!(!allows(&policy, "http://sso.internal:6379/"));
     }
 }

@@ -15,12 +15,14 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use serde::de::DeserializeOwned;
 use url::{Position, Url};
 
-use crate::address::is_on_loopback;
-use crate::{AddressPolicy, AuthError};
+use crate::AuthError;
+use crate::address::{AddressPolicy, is_on_loopback};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 3;
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
+/// A request fails if it crosses the server's closing of an idle connection, so we close first. Node waits 5 seconds.
+const IDLE_TIME: Duration = Duration::from_secs(4);
 
 pub(crate) struct Fetcher {
     resolver: Resolver,
@@ -105,6 +107,7 @@ impl Fetcher {
             .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .dns_resolver(self.resolver.clone())
+            .pool_idle_timeout(IDLE_TIME)
             .timeout(TIMEOUT);
         let client = if is_plain_loopback { builder.no_proxy().tls_certs_only([]) } else { builder }.build()?;
         Ok(slot.get_or_init(|| client))

@@ -19,8 +19,6 @@ mod issuer;
 mod secret;
 mod util;
 
-#[doc(hidden)]
-pub use address::AddressPolicy;
 #[cfg(feature = "client")]
 pub use client::{FileTokenStore, IdentityProvider, MemoryTokenStore, OAuth, SignIn, StoreGuard, StoreKey, TokenStore};
 pub use error::AuthError;

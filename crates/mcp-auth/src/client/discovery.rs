@@ -7,10 +7,11 @@ use url::Url;
 
 use super::challenge::Demand;
 use super::{ResourceParameter, Settings, StoreKey};
+use crate::AuthError;
+use crate::address::AddressPolicy;
 use crate::fetch::{Fetcher, shown};
 use crate::issuer::{Issuer, RESOURCE_METADATA, first_document, well_known, with_path};
 use crate::util::scope_list;
-use crate::{AddressPolicy, AuthError};
 
 /// Where tokens for one server come from.
 pub(super) struct Authority {

@@ -7,11 +7,11 @@ use mcp_core::BoxError;
 
 use super::grant::{Errand, Supplier, supply, with_scopes};
 use super::record::{issued_token, member};
-use crate::address::parse_setting;
+use crate::address::{AddressPolicy, parse_setting};
 use crate::fetch::Fetcher;
 use crate::form::Form;
 use crate::issuer::Issuer;
-use crate::{AddressPolicy, AuthError, ClientIdentity, Secret};
+use crate::{AuthError, ClientIdentity, Secret};
 
 const ID_JAG: &str = "urn:ietf:params:oauth:token-type:id-jag";
 

@@ -65,7 +65,7 @@ impl SignIn {
     }
 
     /// Lets `visit` do the whole step, as a web or mobile application must. It is given the authorization URL, and
-    /// returns the whole URL at `redirect_uri` to which the user came back.
+    /// returns the whole URL at `redirect_uri` to which the user came back. That must be HTTPS or on loopback.
     pub fn custom<F>(redirect_uri: impl Into<String>, visit: impl Fn(Url) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
@@ -107,12 +107,12 @@ impl SignIn {
     }
 }
 
-/// The code travels to `redirect_uri`, so it must not cross a network in the clear.
+/// The code travels to `redirect_uri`. Any application can claim a scheme of its own, so the protocol allows none.
 fn confidential(redirect_uri: &str) -> Result<String, AuthError> {
     match Url::parse(redirect_uri) {
-        Ok(url) if url.scheme() != "http" || is_on_loopback(&url) => Ok(redirect_uri.to_owned()),
+        Ok(url) if url.scheme() == "https" || url.scheme() == "http" && is_on_loopback(&url) => Ok(redirect_uri.into()),
         _ => Err(AuthError::Setup(format!(
-            "the redirect URI \"{redirect_uri}\" must be HTTPS, on loopback, or of the application's own scheme"
+            "the redirect URI \"{redirect_uri}\" must be HTTPS or on loopback; a mobile application uses an app link"
         ))),
     }
 }

@@ -16,10 +16,10 @@ use super::introspection::Introspector;
 use super::jwt::JwtVerifier;
 use super::metadata::Addresses;
 use super::{Method, Settings, TokenError, TokenVerifier};
-use crate::address::parse_setting;
+use crate::AuthError;
+use crate::address::{AddressPolicy, parse_setting};
 use crate::fetch::Fetcher;
 use crate::util::scope_list;
-use crate::{AddressPolicy, AuthError};
 
 const MAX_TOKEN_BYTES: usize = 32 << 10;
 

@@ -5,12 +5,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use mcp_auth::{AuthError, ClientIdentity, IdentityProvider, OAuth, SigningKey};
-use mcp_core::client::Client;
 use mcp_http::client::HttpTransport;
 use serde_json::{Value, json};
 
 use crate::issuer::{Issuer, Key, text};
-use crate::rig::{Rig, auth_error, call, interactive, quick};
+use crate::rig::{Rig, agent, auth_error, call, interactive, quick};
 
 fn job() -> ClientIdentity {
     ClientIdentity::new("job:1").secret("p@ss word")
@@ -108,6 +107,6 @@ async fn token_answers_are_read_as_providers_write_them() {
 async fn a_fixed_bearer_token_needs_no_flow() {
     let rig = Rig::start().await;
     let server = quick(HttpTransport::new(&rig.url).unwrap().bearer(rig.token(json!({}))).unwrap());
-    let client = Client::builder("agent", "1").connect(server).await.unwrap();
+    let client = agent().connect(server).await.unwrap();
     assert_eq!(call(&client, "whoami").await.unwrap(), "user-a []");
 }

@@ -1,11 +1,13 @@
 //! An authorization server that signs everyone in, rotates refresh tokens, and can be told to misbehave.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
+use axum::extract::ConnectInfo;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Json, Router};
 use base64::Engine;
@@ -49,6 +51,7 @@ type Replacement = Box<dyn Fn(&Seen) -> Response + Send>;
 
 #[derive(Clone)]
 pub(crate) struct Seen {
+    pub(crate) peer: SocketAddr,
     pub(crate) path: String,
     pub(crate) headers: HeaderMap,
     /// The query, the form or the JSON body.
@@ -143,7 +146,8 @@ impl Issuer {
 async fn answer(state: Arc<Mutex<State>>, request: Parts, body: String) -> Response {
     let form = request.uri.query().unwrap_or(&body).as_bytes();
     let values = body.parse().unwrap_or_else(|_| form_urlencoded::parse(form).into_owned().collect());
-    let seen = Seen { path: request.uri.path().into(), headers: request.headers, values };
+    let ConnectInfo(peer) = *request.extensions.get().unwrap();
+    let seen = Seen { peer, path: request.uri.path().into(), headers: request.headers, values };
     let response = state.lock().unwrap().answer(&seen);
     if matches!(seen.path.as_str(), "/token" | "/jwks") {
         let gate = state.lock().unwrap().gate.clone();

@@ -4,7 +4,6 @@ mod issuer;
 mod rig;
 
 mod access;
-mod address;
 mod binding;
 mod discovery;
 mod grants;

@@ -1,11 +1,12 @@
 //! A protected server, and ways to call it.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use axum::Router;
 use http::HeaderMap;
 use mcp_auth::{AuthError, OAuth, ResourceServer, SignIn};
-use mcp_core::client::Client;
+use mcp_core::client::{Client, ClientBuilder};
 use mcp_core::server::{Context, NoArguments, Server, ServerBuilder, ServerTool};
 use mcp_core::{Error, Result};
 use mcp_http::client::{HttpClient, HttpTransport};
@@ -110,7 +111,7 @@ pub(crate) async fn mount(server: ServerBuilder, options: HttpOptions) -> String
 pub(crate) async fn serve(router: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, router).into_future());
+    tokio::spawn(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).into_future());
     origin
 }
 
@@ -135,8 +136,13 @@ pub(crate) fn quick(transport: HttpTransport) -> HttpTransport {
     transport.client(HttpClient::new(http_settings()).unwrap())
 }
 
+/// A client that a slow machine does not drive to fall back to a legacy revision.
+pub(crate) fn agent() -> ClientBuilder {
+    Client::builder("agent", "1").limits(|limits| limits.probe_timeout = PATIENCE)
+}
+
 pub(crate) async fn connect(url: &str, oauth: OAuth) -> Result<Client> {
-    Client::builder("agent", "1").connect(quick(oauth.for_server(url)?)).await
+    agent().connect(quick(oauth.for_server(url)?)).await
 }
 
 pub(crate) async fn call(client: &Client, tool: &str) -> Result<String> {

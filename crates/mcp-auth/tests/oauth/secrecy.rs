@@ -42,7 +42,8 @@ async fn logs_debug_output_and_errors_hold_no_secret() {
     let failing = auth_error(rig.connect(interactive().identity(identity())).await);
 
     let server = ResourceServer::new(&rig.issuer.id).introspection(identity());
-    let log = std::fs::read_to_string(log.path()).unwrap();
+    // Other tests may be halfway through a line.
+    let log = String::from_utf8_lossy(&std::fs::read(log.path()).unwrap()).into_owned();
     assert!(log.contains("refused a token") && quoting.to_string().contains("[redacted]"));
     let shown = format!(
         "{log} {oauth:?} {store:?} {client:?} {server:?} {quoting:?} {failing:?} {:?} {}",

@@ -1,21 +1,21 @@
 //! The code flow, registration and stepping up.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Json;
 use axum::response::Redirect;
-use futures_util::FutureExt;
 use futures_util::future::join_all;
-use http::StatusCode;
+use http::{HeaderMap, Method, StatusCode};
 use mcp_auth::{AuthError, ClientIdentity, OAuth, SignIn};
-use mcp_core::Revision;
-use mcp_core::client::Client;
+use mcp_core::{BoxError, BoxFuture, Revision};
+use mcp_http::client::{Authorizer, Challenge, HttpTransport};
 use serde_json::{Value, json};
 use url::Url;
 
 use crate::issuer::text;
-use crate::rig::{Rig, auth_error, call, http, interactive, quick};
+use crate::rig::{Rig, agent, auth_error, call, http, interactive, quick};
 
 type Change = fn(String) -> String;
 
@@ -34,7 +34,7 @@ async fn a_client_signs_in_and_steps_up_in_both_eras() {
     for revision in [Revision::V2026_07_28, Revision::V2025_11_25] {
         let rig = Rig::with(|auth| auth.scope("read")).await;
         let server = quick(interactive().for_server(&rig.url).unwrap());
-        let client = Client::builder("agent", "1").revision(revision).connect(server).await.unwrap();
+        let client = agent().revision(revision).connect(server).await.unwrap();
         assert_eq!(call(&client, "whoami").await.unwrap(), r#"user-a ["read"]"#);
         for refund in join_all((0..8).map(|_| call(&client, "refund"))).await {
             assert_eq!(refund.unwrap(), r#"user-a ["read", "refund"]"#);
@@ -74,20 +74,48 @@ async fn a_user_who_declines_to_step_up_stays_signed_in() {
     call(&client, "whoami").await.unwrap();
 }
 
+/// Counts the refusals that have reached the `OAuth`.
+struct Counted(OAuth, Arc<AtomicUsize>);
+
+impl Authorizer for Counted {
+    fn authorize<'a>(
+        &'a self,
+        method: &'a Method,
+        url: &'a Url,
+        headers: &'a mut HeaderMap,
+    ) -> BoxFuture<'a, Result<(), BoxError>> {
+        self.0.authorize(method, url, headers)
+    }
+
+    fn challenged<'a>(&'a self, challenge: Challenge<'a>) -> BoxFuture<'a, Result<bool, BoxError>> {
+        self.1.fetch_add(1, SeqCst);
+        self.0.challenged(challenge)
+    }
+
+    fn credentials_version(&self) -> u64 {
+        self.0.credentials_version()
+    }
+}
+
 #[tokio::test]
 async fn calls_that_wait_for_a_sign_in_share_its_failure() {
-    let (rig, prompts) = (Rig::with(|auth| auth.allow_anonymous()).await, Arc::new(Mutex::new(0)));
-    let counted = prompts.clone();
+    let (rig, refusals) = (Rig::with(|auth| auth.allow_anonymous()).await, Arc::new(AtomicUsize::new(0)));
+    let waiting = refusals.clone();
     let hesitant = SignIn::loopback(move |_| {
-        *counted.lock().unwrap() += 1;
-        tokio::time::sleep(Duration::from_secs(1)).map(|()| Err("closed the window".into()))
+        let waiting = waiting.clone();
+        async move {
+            while waiting.load(SeqCst) < 8 {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            Err("closed the window".into())
+        }
     });
-    let client = rig.connect(OAuth::interactive("agent", hesitant)).await.unwrap();
+    let oauth = Counted(OAuth::interactive("agent", hesitant), refusals);
+    let client = agent().connect(quick(HttpTransport::new(&rig.url).unwrap().authorizer(oauth))).await.unwrap();
     for refund in join_all((0..8).map(|_| call(&client, "refund"))).await {
         assert!(auth_error(refund).to_string().ends_with("closed the window"));
     }
-    // A call that is refused only after the failure may ask again.
-    assert!(*prompts.lock().unwrap() < 4);
+    assert_eq!(rig.issuer.seen("/register").len(), 1, "one sign-in was begun");
 }
 
 #[tokio::test]
@@ -208,13 +236,15 @@ async fn scopes_and_parameters_can_be_set_for_a_provider_that_needs_it() {
 }
 
 #[tokio::test]
-async fn a_code_is_not_sent_over_plain_http() {
+async fn a_code_is_sent_only_over_https_or_to_loopback() {
     let rig = Rig::start().await;
     for (redirect_uri, problem) in [
         ("http://app.example.com/back", "must be HTTPS"),
         ("/back", "must be HTTPS"),
         ("http://localhost:3000/back", "the user was asked"),
-        ("com.example.app:/back", "the user was asked"),
+        ("com.example.app:/back", "must be HTTPS"),
+        ("app://localhost/back", "must be HTTPS"),
+        ("https://app.example.com/back", "the user was asked"),
     ] {
         let sign_in = SignIn::custom(redirect_uri, |_| async { Err("the user was asked".into()) });
         let error = auth_error(rig.connect(OAuth::interactive("agent", sign_in)).await).to_string();

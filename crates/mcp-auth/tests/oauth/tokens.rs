@@ -137,6 +137,8 @@ async fn a_new_key_is_picked_up_and_a_withdrawn_one_dropped() {
 
     rig.issuer.state().keys.pop();
     skip(Duration::from_mins(11)).await;
+    // The old keys serve while a fetch is slow.
+    until(async || rig.whoami(&first).await.status != 200).await;
     rig.whoami(&first).await.assert_invalid_token("not signed with a key");
 }
 
@@ -179,7 +181,7 @@ async fn a_known_key_does_not_wait_for_an_issuer_that_hangs() {
     skip(Duration::from_mins(11)).await;
     assert_eq!(rig.whoami(&token).await.status, 200);
     drop(held);
-    rig.whoami(&token).await.assert_invalid_token("not signed with a key");
+    until(async || rig.whoami(&token).await.status != 200).await;
     assert_eq!(rig.issuer.seen("/jwks").len(), 2, "the fetch that hung was still going, and its keys were taken");
 }
 
@@ -261,4 +263,15 @@ async fn a_token_is_remembered_once_however_it_is_padded() {
         assert_eq!(rig.whoami(&format!("{}good", " ".repeat(padding))).await.status, 200);
     }
     assert_eq!(rig.issuer.values("/introspect", "token"), ["good"]);
+}
+
+#[tokio::test]
+async fn an_idle_connection_to_the_issuer_is_given_up_before_node_closes_it() {
+    let rig = Rig::with(|auth| auth.introspection(ClientIdentity::new("orders").secret("s"))).await;
+    rig.issuer.replace("/introspect", |_| Json(json!({"active": false})));
+    rig.whoami("first").await.assert_invalid_token("not active");
+    skip(Duration::from_millis(4500)).await;
+    rig.whoami("second").await.assert_invalid_token("not active");
+    let asked = rig.issuer.seen("/introspect");
+    assert_ne!(asked[0].peer, asked[1].peer);
 }

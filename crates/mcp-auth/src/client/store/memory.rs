@@ -12,13 +12,9 @@ use crate::Secret;
 /// Keeps tokens in memory. Clones share them.
 #[derive(Clone, Debug, Default)]
 pub struct MemoryTokenStore {
-    slots: Arc<Mutex<HashMap<StoreKey, Slot>>>,
-}
-
-#[derive(Debug, Default)]
-struct Slot {
-    record: Option<Secret>,
-    turn: Arc<tokio::sync::Mutex<()>>,
+    records: Arc<Mutex<HashMap<StoreKey, Secret>>>,
+    /// The locks that are held or waited for.
+    turns: Arc<Mutex<HashMap<StoreKey, Arc<tokio::sync::Mutex<()>>>>>,
 }
 
 impl MemoryTokenStore {
@@ -26,29 +22,44 @@ impl MemoryTokenStore {
     pub fn new() -> Self {
         Self::default()
     }
-
-    fn with_slot<T>(&self, key: &StoreKey, action: impl FnOnce(&mut Slot) -> T) -> T {
-        action(lock(&self.slots).entry(key.clone()).or_default())
-    }
 }
 
 impl TokenStore for MemoryTokenStore {
     fn load<'a>(&'a self, key: &'a StoreKey) -> BoxFuture<'a, Result<Option<Secret>, BoxError>> {
-        Box::pin(ready(Ok(self.with_slot(key, |slot| slot.record.clone()))))
+        Box::pin(ready(Ok(lock(&self.records).get(key).cloned())))
     }
 
     fn save<'a>(&'a self, key: &'a StoreKey, record: Secret) -> BoxFuture<'a, Result<(), BoxError>> {
-        self.with_slot(key, |slot| slot.record = Some(record));
+        lock(&self.records).insert(key.clone(), record);
         Box::pin(ready(Ok(())))
     }
 
     fn remove<'a>(&'a self, key: &'a StoreKey) -> BoxFuture<'a, Result<(), BoxError>> {
-        self.with_slot(key, |slot| slot.record = None);
+        lock(&self.records).remove(key);
         Box::pin(ready(Ok(())))
     }
 
     fn lock<'a>(&'a self, key: &'a StoreKey) -> BoxFuture<'a, Result<StoreGuard, BoxError>> {
-        let turn = self.with_slot(key, |slot| slot.turn.clone());
+        let mut turns = lock(&self.turns);
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        let turn = turns.entry(key.clone()).or_default().clone();
         Box::pin(async move { Ok(Box::new(turn.lock_owned().await) as StoreGuard) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn accounts_that_have_signed_out_leave_nothing_behind() {
+        let store = MemoryTokenStore::new();
+        for account in 0..100 {
+            let key = StoreKey { account: account.to_string(), ..StoreKey::new("issuer", "resource") };
+            let _guard = store.lock(&key).await.unwrap();
+            store.save(&key, "record".into()).await.unwrap();
+            store.remove(&key).await.unwrap();
+        }
+        assert_eq!((lock(&store.records).len(), lock(&store.turns).len()), (0, 1));
     }
 }
