@@ -6,10 +6,7 @@ use std::net::IpAddr;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::{HeaderName, HeaderValue};
-use mcp_core::jsonrpc::Request;
 use mcp_core::schema::HeaderParam;
-use mcp_core::types::Method;
-use mcp_core::types::method::{CallTool, GetPrompt, ReadResource};
 use serde_json::Value;
 
 /// The revision that a request speaks.
@@ -49,26 +46,15 @@ pub fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
     }
 }
 
-/// What [`NAME`] must say for `request`, if its method is one that needs it.
-#[doc(hidden)]
-pub fn name_of(request: &Request) -> Option<&str> {
-    match request.method() {
-        CallTool::NAME | GetPrompt::NAME => request.params.name(),
-        ReadResource::NAME => request.params.uri(),
-        "tasks/get" | "tasks/update" | "tasks/cancel" => request.params.task_id(),
-        _ => None,
-    }
-}
-
 /// The header that mirrors `param`.
-#[doc(hidden)]
-pub fn param_name(param: &HeaderParam) -> HeaderName {
+#[cfg_attr(not(any(feature = "client", feature = "server")), expect(dead_code))]
+pub(crate) fn param_name(param: &HeaderParam) -> HeaderName {
     format!("{PARAM_PREFIX}{}", param.name).try_into().expect("the schema's annotation was checked to be a token")
 }
 
 /// What that header must say, before encoding, for the JSON text `arguments`. `None` if no header is due.
-#[doc(hidden)]
-pub fn param_text(param: &HeaderParam, arguments: &str) -> Option<String> {
+#[cfg_attr(not(any(feature = "client", feature = "server")), expect(dead_code))]
+pub(crate) fn param_text(param: &HeaderParam, arguments: &str) -> Option<String> {
     match param.value_in(arguments)? {
         Value::String(text) => Some(text),
         Value::Bool(flag) => Some(flag.to_string()),

@@ -7,3 +7,6 @@ pub mod headers;
 pub mod redis;
 #[cfg(feature = "server")]
 pub mod server;
+
+#[cfg(feature = "server")]
+mod task;

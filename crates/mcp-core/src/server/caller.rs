@@ -23,6 +23,7 @@ pub struct Caller {
     pub(super) keeper: Option<Arc<dyn SessionKeeper>>,
     /// All of its messages reach this process, so nothing of theirs needs relaying.
     pub(super) connected: bool,
+    pub(super) over_http: bool,
     /// Turns at a blocking handler, for a connection, whose calls stand still while it leaves replies unread.
     pub(super) threads: Option<Arc<Semaphore>>,
     pub(super) cannot_stream: bool,
@@ -78,6 +79,13 @@ impl Caller {
         self
     }
 
+    /// Says that HTTP carries the connection, as it does for HTTP+SSE.
+    #[doc(hidden)]
+    pub fn over_http(mut self) -> Self {
+        self.over_http = true;
+        self
+    }
+
     /// For a transport that repeats the revision outside the message: what it said there, if anything.
     /// A request whose `_meta` names another is refused.
     #[doc(hidden)]
@@ -114,6 +122,10 @@ impl Caller {
     pub fn attach_shared<T: Send + Sync + 'static>(mut self, value: Arc<T>) -> Self {
         self.attachments.insert_shared(value);
         self
+    }
+
+    pub(super) fn transport(&self) -> &'static str {
+        if self.connected && !self.over_http { "pipe" } else { "tcp" }
     }
 
     pub(super) fn sender(&self) -> Sender {

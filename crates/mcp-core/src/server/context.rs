@@ -122,9 +122,9 @@ impl Context {
         self.0.caller.session_id.as_deref().filter(|_| !self.0.caller.connected)
     }
 
-    /// `pipe` for a connection such as stdio and otherwise `tcp`, as OpenTelemetry names them.
+    /// `pipe` for a connection such as stdio and `tcp` for HTTP, as OpenTelemetry names them.
     pub fn transport(&self) -> &'static str {
-        if self.0.caller.connected { "pipe" } else { "tcp" }
+        self.0.caller.transport()
     }
 
     /// What the client can do. Check it before asking for input that is optional.

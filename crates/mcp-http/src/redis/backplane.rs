@@ -7,9 +7,9 @@ use mcp_core::{BoxError, BoxFuture, Error};
 
 use super::bus::{Bus, Message};
 use super::sealing::Keyring;
-use super::task::Task;
 use super::{Redis, RedisEventStore, RedisSessionStore};
 use crate::server::store::Stores;
+use crate::task::Task;
 
 /// Servers of one name on one Redis are replicas of each other. They share the backplane, the sealing keys and, in
 /// `sessions` mode, sessions and resumable streams.

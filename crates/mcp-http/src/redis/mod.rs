@@ -24,7 +24,6 @@ mod lua;
 mod script;
 mod sealing;
 mod sessions;
-mod task;
 
 use std::fmt;
 use std::sync::Arc;

@@ -7,6 +7,8 @@ use http::{HeaderMap, HeaderName};
 use mcp_core::json::excerpt;
 use mcp_core::jsonrpc::{ErrorCode, Request, RpcError};
 use mcp_core::server::Context;
+use mcp_core::types::Method;
+use mcp_core::types::method::{CallTool, GetPrompt, ReadResource};
 
 use crate::headers::{self, METHOD, NAME};
 
@@ -15,7 +17,7 @@ pub(super) fn check_request(request: &Request, headers: &HeaderMap, required: bo
     // Only a name or an argument may be encoded.
     let is_method = |value: &http::HeaderValue| value.as_bytes().trim_ascii() == request.method().as_bytes();
     check(headers, &METHOD, Some(request.method()), required, is_method)?;
-    let Some(name) = headers::name_of(request) else { return Ok(()) };
+    let Some(name) = name_of(request) else { return Ok(()) };
     check(headers, &NAME, Some(name), required, |value| headers::decode(value).is_some_and(|text| text == name))
 }
 
@@ -32,6 +34,16 @@ pub(super) fn check_arguments(ctx: &Context) -> Result<(), RpcError> {
         check(&request.headers, &headers::param_name(param), expected.as_deref(), ctx.revision().is_modern(), agrees)?;
     }
     Ok(())
+}
+
+/// What [`NAME`] must say for `request`, if its method is one that needs it.
+fn name_of(request: &Request) -> Option<&str> {
+    match request.method() {
+        CallTool::NAME | GetPrompt::NAME => request.params.name(),
+        ReadResource::NAME => request.params.uri(),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => request.params.task_id(),
+        _ => None,
+    }
 }
 
 fn check(

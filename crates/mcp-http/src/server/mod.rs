@@ -33,10 +33,12 @@ mod origin;
 mod post;
 mod read;
 mod refusal;
+mod reply;
 mod route;
 mod sessions;
 mod sse;
 mod stateless;
+mod visitor;
 
 pub use auth::{Authentication, Authenticator, Site, Verdict};
 pub use axum;

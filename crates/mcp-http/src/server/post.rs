@@ -1,23 +1,22 @@
-//! A posted message: its era, its session, and the reply.
+//! A posted message: its era, its session, and its way to the server.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
+use http::HeaderValue;
 use http::request::Parts;
-use http::{HeaderValue, StatusCode};
 use mcp_core::Revision;
 use mcp_core::json::RawJson;
-use mcp_core::jsonrpc::{ErrorCode, InvalidMessage, Message, Request, RpcError};
-use mcp_core::server::{Caller, Context, Exchange, Outgoing};
-use mcp_core::types::{Method, method};
+use mcp_core::jsonrpc::{InvalidMessage, Message, Request, RpcError};
+use mcp_core::server::{Caller, Exchange, Outgoing};
+use mcp_core::types::{InitializeParams, Method, method};
 
-use super::body;
 use super::call::{Call, Holds};
 use super::media::Accept;
-use super::route::{Answer, Route, Visitor};
-use super::sessions::{self, Sessions};
-use super::{Refusal, auth, mirror, sse, stateless};
+use super::route::{Answer, Route};
+use super::visitor::Visitor;
+use super::{Refusal, mirror, sessions, stateless};
 use crate::headers::SESSION_ID;
 
 impl Route {
@@ -45,11 +44,11 @@ impl Route {
 
     /// An unreadable answer to an ask fails that ask, so that its call does not wait on.
     fn reject(&self, visitor: Visitor, invalid: InvalidMessage) -> Refusal {
-        if let Some(id) = sessions::id_in(&visitor.request) {
-            let caller = Caller::default().with_session_id(id).with_principal(visitor.principal);
+        if let Some(id) = visitor.session_id() {
+            let caller = Caller::default().with_session_id(id).with_principal(visitor.principal.clone());
             self.endpoint.server.fail_ask(&invalid, &caller);
         }
-        Refusal::from(invalid.error).answering(invalid.id.filter(|_| invalid.expects_reply))
+        Refusal::unreadable(invalid)
     }
 
     fn start_modern(
@@ -75,8 +74,8 @@ impl Route {
 
     async fn start_legacy(&self, message: Message, visitor: Visitor, accept: Accept) -> Result<Call, Refusal> {
         let (endpoint, mut holds) = (&self.endpoint, Holds::default());
-        let revision = sessions::legacy_revision(&endpoint.server, &visitor)?;
-        let id = sessions::id_in(&visitor.request);
+        let revision = visitor.legacy_revision(&endpoint.server)?;
+        let id = visitor.session_id();
         holds.listener = id.map(|_| endpoint.awaiting_clients.subscribe());
         let caller = match (endpoint.stored_sessions(), id) {
             (Some(sessions), _) => {
@@ -99,10 +98,15 @@ impl Route {
 
     /// Nothing is stored, and no id is given, unless the server's middleware lets the handshake succeed.
     async fn initialize(&self, request: Request, visitor: Visitor, accept: Accept) -> Answer {
+        if let Err(unsupported) = visitor.legacy_revision(&self.endpoint.server)
+            && !repeats_proposal(&visitor, &request)
+        {
+            return Err(unsupported.into());
+        }
         let (stored, principal) = (self.endpoint.stored_sessions(), visitor.principal.clone());
         let session = Arc::new(self.endpoint.server.negotiate(&request)?);
         let id: Option<Arc<str>> = match stored {
-            Some(_) => Some(Sessions::new_id()),
+            Some(_) => Some(sessions::id::new()),
             None => stateless::describe(&session, principal.as_ref()).map(Arc::from),
         };
         let without_stream = Accept { json: true, events: false };
@@ -146,60 +150,14 @@ impl Route {
         }
         Ok(exchange)
     }
+}
 
-    /// The first message decides between plain JSON and a stream.
-    fn reply(&self, call: Call, first: Option<Outgoing>, accept: Accept) -> Answer {
-        let keep_alive = self.endpoint.options.limits.keep_alive;
-        match first {
-            Some(Outgoing::Response { frame, error }) => {
-                match error.and_then(|error| self.refusal(*error, call.context())) {
-                    Some(refusal) => Err(refusal),
-                    None if accept.json => Ok(body::json(frame, call.into_request_headers().unwrap_or_default())),
-                    None => Ok(sse::response(stream::iter([sse::message(None, frame)]), keep_alive)),
-                }
-            }
-            Some(first) => {
-                let stored =
-                    self.endpoint.stored_sessions().filter(|_| call.context().is_some_and(sessions::is_resumable));
-                if let Some(sessions) = stored {
-                    return Ok(sessions.record(first, call));
-                }
-                let listener = call.context().filter(|ctx| ctx.method() == method::SubscriptionsListen::NAME).cloned();
-                let events = stream::iter([first]).chain(call).map(|message| sse::message(None, message.into_frame()));
-                Ok(match listener {
-                    Some(ctx) => sse::lasting(events, ctx.principal(), keep_alive),
-                    None => sse::response(events, keep_alive),
-                })
-            }
-            // A request that was cancelled gets no response, and only a stream can hold none.
-            None if call.context().is_some() && accept.events => Ok(sse::response(stream::empty(), keep_alive)),
-            None => Ok(body::empty(StatusCode::ACCEPTED)),
-        }
-    }
-
-    /// The errors that have a status of their own. The rest are answers like any other.
-    fn refusal(&self, error: RpcError, ctx: Option<&Context>) -> Option<Refusal> {
-        let Some(ctx) = ctx else { return Some(error.into()) };
-        let is_modern = ctx.revision().is_modern();
-        match error.code {
-            ErrorCode::INSUFFICIENT_SCOPE => Some(self.challenge(error, ctx)),
-            ErrorCode::BUSY | ErrorCode::HEADER_MISMATCH => Some(error.into()),
-            ErrorCode::MISSING_CAPABILITY | ErrorCode::UNSUPPORTED_VERSION if is_modern => Some(error.into()),
-            // To a legacy client, 404 means that its session is gone.
-            ErrorCode::METHOD_NOT_FOUND if is_modern => Some(Refusal::of(StatusCode::NOT_FOUND, error)),
-            _ => None,
-        }
-    }
-
-    pub(super) fn challenge(&self, error: RpcError, ctx: &Context) -> Refusal {
-        let scopes = error.data.as_ref().and_then(|data| data["requiredScopes"].as_array());
-        let scopes: Vec<_> = scopes.into_iter().flatten().filter_map(|scope| scope.as_str()).collect();
-        let challenge = match self.endpoint.options.authenticator.as_ref().zip(ctx.attached::<Parts>()) {
-            Some((auth, request)) => auth.insufficient_scope(&request, &self.site, ctx.principal(), &scopes),
-            None => auth::insufficient_scope(&scopes),
-        };
-        challenge.with_error(error)
-    }
+/// Some clients put the revision that they propose into the header too, and a proposal must get a counter-offer.
+fn repeats_proposal(visitor: &Visitor, initialize: &Request) -> bool {
+    initialize
+        .params
+        .parse::<InitializeParams>()
+        .is_ok_and(|params| visitor.version() == Some(&params.protocol_version))
 }
 
 /// A request points into its connection's read buffer. One that stays for hours gets copies, and lets that go.

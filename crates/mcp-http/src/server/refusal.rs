@@ -4,7 +4,7 @@ use std::fmt;
 
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
-use mcp_core::jsonrpc::{ErrorCode, Frame, RequestId, RpcError};
+use mcp_core::jsonrpc::{ErrorCode, Frame, InvalidMessage, RequestId, RpcError};
 
 use super::body::{self, Body};
 
@@ -60,6 +60,11 @@ impl Refusal {
 
     pub(super) fn unknown_session() -> Self {
         Self::new(StatusCode::NOT_FOUND, "Session not found: it has ended or expired; send initialize again")
+    }
+
+    /// The id of an unreadable answer is one of ours, and means nothing to the client.
+    pub(super) fn unreadable(invalid: InvalidMessage) -> Self {
+        Self::from(invalid.error).answering(invalid.id.filter(|_| invalid.expects_reply))
     }
 
     pub(super) fn with_error(mut self, error: RpcError) -> Self {

@@ -10,8 +10,8 @@ use futures_util::FutureExt;
 use http::header::{ALLOW, AUTHORIZATION};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use mcp_core::server::{Caller, Principal};
-use mcp_core::{BoxFuture, Error, Result, Revision};
+use mcp_core::server::Principal;
+use mcp_core::{BoxFuture, Error, Result};
 use tower::{Layer, ServiceExt};
 
 use super::body::Body;
@@ -19,8 +19,8 @@ use super::context::Peer;
 use super::endpoint::Shared;
 use super::origin::{Gate, Pass, cors};
 use super::read::{RequestBody, discard, read};
+use super::visitor::Visitor;
 use super::{Authentication, Endpoint, Refusal, Site, Verdict, media};
-use crate::headers::PROTOCOL_VERSION;
 
 pub(super) struct Route {
     pub(super) endpoint: Arc<Shared>,
@@ -36,35 +36,6 @@ pub(super) enum Door {
     /// The two halves of the HTTP+SSE transport.
     LegacyStream,
     LegacyMessage,
-}
-
-/// A request that has been let in.
-#[derive(Clone)]
-pub(super) struct Visitor {
-    pub(super) request: Arc<Parts>,
-    pub(super) principal: Option<Principal>,
-    peer: Option<Arc<Peer>>,
-}
-
-impl Visitor {
-    /// Adds who and where the request is from to what the server is told.
-    pub(super) fn introduce(self, caller: Caller) -> Caller {
-        let caller = caller.with_principal(self.principal).attach_shared(self.request);
-        self.peer.into_iter().fold(caller, Caller::attach_shared)
-    }
-
-    /// What the version header says. Of several that differ, a proxy may have believed any.
-    pub(super) fn version(&self) -> Option<&str> {
-        let mut values = self.request.headers.get_all(PROTOCOL_VERSION).into_iter();
-        let first = values.next()?;
-        let text = first.to_str().map_or("(not ASCII)", str::trim_ascii);
-        Some(if values.all(|other| other == first) { text } else { "(several)" })
-    }
-
-    /// The revision that the version header names, if that is a modern one.
-    pub(super) fn modern_revision(&self) -> Option<Revision> {
-        self.version().and_then(Revision::parse).filter(|revision| revision.is_modern())
-    }
 }
 
 pub(super) type Answer = Result<Response<Body>, Refusal>;
@@ -174,7 +145,7 @@ impl Route {
             (Door::LegacyStream, &Method::GET, ..) => {
                 return self.endpoint.sessions.connect(visitor, self.endpoint.awaiting_clients.subscribe()).await;
             }
-            (Door::LegacyMessage, .., Some(message)) => return self.relay(visitor, message).await,
+            (Door::LegacyMessage, .., Some(message)) => return self.post_to_stream(visitor, message).await,
             (Door::Endpoint, _, Some(_), _) => "GET, POST, DELETE",
             (Door::Endpoint | Door::LegacyMessage, ..) => "POST",
             (Door::LegacyStream, ..) => "GET",

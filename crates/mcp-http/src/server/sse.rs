@@ -33,10 +33,14 @@ pub(super) fn lasting(
     reader: Option<&Principal>,
     keep_alive: Duration,
 ) -> Response<Body> {
+    respond(events.take_until(expiry(reader)), keep_alive, Body::Lasting)
+}
+
+/// Ends when the credentials of `reader` do, if ever.
+pub(super) fn expiry(reader: Option<&Principal>) -> impl Future<Output = ()> + Send + Unpin + use<> {
     let left =
         reader.and_then(Principal::expires_at).map(|end| end.duration_since(SystemTime::now()).unwrap_or_default());
-    let expiry = left.map_or(Either::Right(future::pending()), |left| Either::Left(Box::pin(sleep(left))));
-    respond(events.take_until(expiry), keep_alive, Body::Lasting)
+    left.map_or(Either::Right(future::pending()), |left| Either::Left(Box::pin(sleep(left))))
 }
 
 pub(super) fn message(id: Option<&str>, frame: Frame) -> Bytes {

@@ -93,10 +93,20 @@ async fn news_ends_with_the_credentials_but_a_call_finishes() {
     let app = App::new(HttpOptions::default().sessions(true));
     let expiring = || user("user-a").with_expiry(SystemTime::now() + 600 * SECOND);
     let peer = app.open(LEGACY, json!({})).await;
-    assert_eq!(app.send(listen().by(expiring())).await.messages().await.len(), 1);
     assert_eq!(app.send(peer.get().by(expiring())).await.messages().await, [] as [Value; 0]);
     let long = call("work", json!({"steps": 1, "then_ms": 900_000})).by(expiring());
     assert_eq!(text_of(&app.send(long).await.messages().await[1]), "done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listen_stream_ends_with_its_credentials_as_it_does_at_shutdown() {
+    let app = App::stateless();
+    let expiring = user("user-a").with_expiry(SystemTime::now() + 600 * SECOND);
+    let expired = app.send(listen().by(expiring)).await.messages().await;
+    let stream = app.send(listen()).await;
+    let (_, shut_down) = tokio::join!(app.server.shutdown(), stream.messages());
+    assert_eq!((expired.len(), &expired[1]["result"]["resultType"]), (2, &json!("complete")));
+    assert_eq!(expired, shut_down);
 }
 
 #[test]

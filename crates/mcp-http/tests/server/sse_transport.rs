@@ -6,7 +6,7 @@ use mcp_core::{BoxError, BoxFuture};
 use mcp_http::server::HttpOptions;
 use mcp_http::server::store::Stores;
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
@@ -64,7 +64,7 @@ async fn a_message_that_does_not_reach_the_streams_replica_is_not_accepted() {
 async fn initialized(app: &App) -> (Reply, String) {
     let mut stream = app.send(open_stream().by(user("user-a").with_scopes(["write"]))).await;
     let path = format!("/mcp/{}", stream.event().await.unwrap().data.unwrap());
-    app.send(Request { path: path.clone(), ..initialize(LEGACY, json!({})) }.by(user("user-a"))).await;
+    app.send(Request { path: path.clone(), ..initialize(LEGACY, json!({"elicitation": {}})) }.by(user("user-a"))).await;
     stream.message().await.unwrap();
     (stream, path)
 }
@@ -95,6 +95,31 @@ async fn each_post_has_its_own_scopes_and_a_missing_one_is_a_challenge() {
         }
         assert_eq!(replica.send(call("hidden", "read")).await.status, 202);
         assert_eq!(stream.message().await.unwrap()["error"]["code"], -32602);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn its_transport_is_tcp() {
+    let tool = ServerTool::new("transport", async |_: NoArguments, ctx: Context| Ok(ctx.transport()));
+    let app = App::of(builder().add(tool), options());
+    let (mut stream, path) = initialized(&app).await;
+    app.send(Request { path, ..post(message("tools/call", call_params("transport", json!({})))) }.by(user("user-a")))
+        .await;
+    assert_eq!(text_of(&stream.message().await.unwrap()), "tcp");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unreadable_answer_fails_its_ask_from_any_replica() {
+    let replicas = App::replicas::<2>(options());
+    let (mut stream, path) = initialized(&replicas[0]).await;
+    let to = |message| Request { path: path.clone(), ..post(message) }.by(user("user-a"));
+    for replica in &replicas {
+        replica.send(to(message("tools/call", call_params("confirm", json!({"text": "x"}))))).await;
+        let (ask, start) = (stream.message().await.unwrap(), Instant::now());
+        let answer = json!({"jsonrpc": "2.0", "id": ask["id"], "error": "no"});
+        assert_eq!(replica.send(to(answer)).await.refused(400, -32600, "error").await["id"], json!(null));
+        assert_eq!(stream.message().await.unwrap()["result"]["isError"], true);
+        assert!(start.elapsed().is_zero());
     }
 }
 

@@ -38,6 +38,29 @@ async fn an_id_describes_its_client_to_a_server_that_never_met_it() {
 }
 
 #[tokio::test]
+async fn initialize_takes_an_unknown_version_header_only_as_its_own_proposal() {
+    let app = App::stateless();
+    let hello = |proposal, header| app.send(initialize(proposal, json!({})).header("mcp-protocol-version", header));
+    for header in ["2031-01-01", "nonsense"] {
+        assert_eq!(hello(LEGACY, header).await.refused(400, -32022, header).await["id"], 1);
+    }
+    for (proposal, header) in [("2031-01-01", "2031-01-01"), (LEGACY, MODERN), (LEGACY, "2025-03-26")] {
+        assert_eq!(hello(proposal, header).await.json().await["result"]["protocolVersion"], LEGACY);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_cannot_be_resumed_does_not_invite_its_client_to_try() {
+    let app = App::stateless();
+    let peer = app.open(LEGACY, json!({})).await;
+    let mut stream = app.send(peer.call("work", json!({"steps": 1}))).await;
+    for _progress_and_result in 0..2 {
+        assert_eq!(stream.event().await.unwrap().id, None);
+    }
+    assert_eq!(stream.event().await, None);
+}
+
+#[tokio::test]
 async fn an_id_of_the_first_format_still_opens() {
     let id = include_str!("fixtures/session-id-1.txt").trim().to_owned();
     let peer = Peer { id: Some(id), revision: LEGACY, principal: Some(user("user-a")) };

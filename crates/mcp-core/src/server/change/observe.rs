@@ -35,7 +35,7 @@ impl Server {
             method,
             is_ask,
             revision: caller.session.as_ref().map_or(Revision::LATEST, |session| session.revision),
-            transport: if caller.connected { "pipe" } else { "tcp" },
+            transport: caller.transport(),
             session_id: caller.session_id.as_deref().filter(|_| !caller.connected),
         })
     }

@@ -17,8 +17,8 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::lua::BUS;
-use super::task::Task;
 use super::{Keys, Redis, RedisError};
+use crate::task::Task;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

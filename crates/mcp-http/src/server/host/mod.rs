@@ -21,7 +21,7 @@ impl Mountable for Host {
     fn endpoint(&self) -> Result<Endpoint> {
         let mut options = self.server().attachments().get::<HttpOptions>().cloned().unwrap_or_default();
         self.config().section::<HttpSettings>("http")?.apply_to(&mut options);
-        let record = async |id: Arc<str>, _| sessions::age(&id).into_iter().for_each(mcp_host::record_http_session);
+        let record = async |id: Arc<str>, _| sessions::id::age(&id).into_iter().for_each(mcp_host::record_http_session);
         let endpoint = Endpoint::new(self.server(), options.on_session_end(record))?;
         endpoint.0.host.get_or_init(|| self.clone());
         Ok(endpoint)

@@ -1,45 +1,45 @@
 //! Stored legacy sessions: their start, their use, and their end.
 
+pub(super) mod id;
+
 mod changes;
+mod entry;
 mod legacy_sse;
 mod record;
 mod replay;
 mod upkeep;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, UNIX_EPOCH};
+use std::sync::{Arc, Mutex};
 
 use http::StatusCode;
-use http::request::Parts;
 use mcp_core::json::RawJson;
 use mcp_core::jsonrpc::RpcError;
 use mcp_core::server::{Caller, Context, Principal, Server, Session, SessionChange, SessionKeeper};
 use mcp_core::types::Implementation;
-use mcp_core::{BoxError, BoxFuture, Revision, unguessable_id};
-use tokio::task::AbortHandle;
+use mcp_core::{BoxError, BoxFuture};
 pub(super) use upkeep::InUse;
 
 use super::context::Resumable;
 use super::media::Accept;
 use super::options::Hook;
-use super::route::{Answer, Visitor};
+use super::route::Answer;
 use super::store::{MemoryEventStore, MemorySessionStore, SessionRecord, Stores};
+use super::visitor::Visitor;
 use super::{HttpOptions, Refusal, body};
-use crate::headers::{LAST_EVENT_ID, SESSION_ID};
+use crate::headers::LAST_EVENT_ID;
+use crate::task::Task;
 
 /// A client's description of itself is cut down to its name and version beyond this size: icons can be large.
 const MAX_CLIENT_INFO: usize = 256;
 /// The most that a client can have us store by saying hello.
 const MAX_HANDSHAKE: usize = 8 << 10;
-/// Of the random start of an id.
-const NONCE_LENGTH: usize = 22;
 
 /// A session that has just been stored.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct SessionStart {
-    /// Its id, which [`Context::session_id`] gives to handlers.
+    /// Its id, which [`Context::session_id`] gives to handlers, except over HTTP+SSE.
     pub id: Arc<str>,
     /// Who opened it.
     pub principal: Option<Principal>,
@@ -68,7 +68,7 @@ pub(super) struct Sessions {
     resumable: Arc<Resumable>,
     in_use: Mutex<HashMap<Arc<str>, upkeep::Use>>,
     /// Started by the first session, since mounting needs no runtime.
-    upkeep: OnceLock<AbortHandle>,
+    upkeep: Task,
     connections: legacy_sse::Connections,
 }
 
@@ -80,11 +80,6 @@ impl Sessions {
         let (server, options, resumable) = (server.clone(), options.clone(), Arc::new(Resumable));
         let (in_use, upkeep, connections) = Default::default();
         Arc::new(Self { server, options, stores, private, resumable, in_use, upkeep, connections })
-    }
-
-    /// It ends with the time, so that whichever replica sees the session expire knows its [`age`].
-    pub(super) fn new_id() -> Arc<str> {
-        format!("{}{:x}", unguessable_id(), UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()).into()
     }
 
     pub(super) async fn start(
@@ -112,7 +107,7 @@ impl Sessions {
     ) -> Result<(Arc<str>, SessionRecord), Refusal> {
         let missing = "Bad request: the session id is missing; send initialize first";
         let id = id.ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, missing))?;
-        let record = if is_our_id(id) { self.touch(id).await? } else { None };
+        let record = if id::is_well_formed(id) { self.touch(id).await? } else { None };
         let record =
             record.filter(|record| record.owner.is_none() || record.owner.as_ref() == caller.map(Principal::key));
         Ok((id.into(), record.ok_or_else(Refusal::unknown_session)?))
@@ -125,8 +120,8 @@ impl Sessions {
 
     pub(super) async fn get(self: &Arc<Self>, visitor: Visitor) -> Answer {
         Accept::require_events(&visitor.request.headers)?;
-        legacy_revision(&self.server, &visitor)?;
-        let (id, _) = self.find(id_in(&visitor.request), visitor.principal.as_ref()).await?;
+        visitor.legacy_revision(&self.server)?;
+        let (id, _) = self.find(visitor.session_id(), visitor.principal.as_ref()).await?;
         let last = visitor.request.headers.get(LAST_EVENT_ID).filter(|last| !last.is_empty());
         match last.map(|last| last.to_str().unwrap_or_default()) {
             Some(last) if !changes::is_event_id(last) => self.replay(id, last, visitor.principal.as_ref()).await,
@@ -135,8 +130,8 @@ impl Sessions {
     }
 
     pub(super) async fn delete(self: &Arc<Self>, visitor: Visitor) -> Answer {
-        legacy_revision(&self.server, &visitor)?;
-        let (id, _) = self.find(id_in(&visitor.request), visitor.principal.as_ref()).await?;
+        visitor.legacy_revision(&self.server)?;
+        let (id, _) = self.find(visitor.session_id(), visitor.principal.as_ref()).await?;
         // A task of its own, so that a client which does not wait cannot cut the clean-up short.
         tokio::spawn(self.clone().close(id)).await.map_err(RpcError::internal)??;
         Ok(body::empty(StatusCode::OK))
@@ -169,38 +164,8 @@ impl SessionKeeper for Sessions {
     }
 }
 
-impl Drop for Sessions {
-    fn drop(&mut self) {
-        self.upkeep.get().inspect(|task| task.abort());
-    }
-}
-
-pub(super) fn id_in(request: &Parts) -> Option<&str> {
-    let value = request.headers.get(SESSION_ID).filter(|value| !value.is_empty())?;
-    Some(value.to_str().unwrap_or_default())
-}
-
-/// The revision that a legacy request declares. The header is younger than 2025-03-26, so none means that.
-pub(super) fn legacy_revision(server: &Server, visitor: &Visitor) -> Result<Revision, RpcError> {
-    let Some(name) = visitor.version() else { return Ok(Revision::V2025_03_26) };
-    let revision = Revision::parse(name).filter(|revision| server.revisions().contains(revision));
-    revision.ok_or_else(|| RpcError::unsupported_version(name, server.revisions()))
-}
-
-#[cfg_attr(not(feature = "host"), expect(dead_code, reason = "only a host has metrics"))]
-pub(super) fn age(id: &str) -> Option<Duration> {
-    let start = u64::from_str_radix(id.get(NONCE_LENGTH..)?, 16).ok()?;
-    (UNIX_EPOCH + Duration::from_millis(start)).elapsed().ok()
-}
-
 pub(super) fn is_resumable(ctx: &Context) -> bool {
     ctx.attached::<Resumable>().is_some()
-}
-
-/// Nothing else that a client sends becomes part of a store's key.
-fn is_our_id(id: &str) -> bool {
-    (NONCE_LENGTH..2 * NONCE_LENGTH).contains(&id.len())
-        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
 }
 
 fn compact(session: &Session) -> Result<Session, RpcError> {

@@ -8,23 +8,22 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, future, stream};
 use http::Response;
-use mcp_core::jsonrpc::{Frame, RequestId};
+use mcp_core::jsonrpc::Frame;
 use mcp_core::server::Outgoing;
 use mcp_core::types::NotificationMethod;
 use mcp_core::{Revision, unguessable_id};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::Sessions;
+use super::entry::{Entry, Header, event_id};
 use crate::server::body::Body;
 use crate::server::call::Call;
 use crate::server::context::{Pause, PauseParams};
 use crate::server::sse;
-use crate::server::store::{StoreResult, StoredEvent, StreamId, decode_versioned};
+use crate::server::store::{StoreResult, StoredEvent, StreamId};
 
-/// Of a stream's header and its entries.
-const FORMAT: u32 = 1;
 /// Messages that are ready together are stored and sent together, up to about this much.
 const BATCH_EVENTS: usize = 32;
 const BATCH_BYTES: usize = 64 << 10;
@@ -32,71 +31,15 @@ const UNSENT_BATCHES: usize = 4;
 /// The pause between tries at a store that is down.
 const RETRY: Duration = Duration::from_millis(250);
 
-/// What any replica must know to resume a stream.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Header {
-    version: u32,
-    pub(super) request: RequestId,
-    pub(super) owner: Option<Arc<str>>,
-}
-
-impl Header {
-    pub(super) fn decode(bytes: &[u8]) -> StoreResult<Self> {
-        decode_versioned("stream", FORMAT, bytes)
-    }
-}
-
-/// The data of a stored event.
-pub(super) enum Entry {
-    /// Stored as its JSON.
-    Message(Frame),
-    /// The handler closed the connection. Stored as the milliseconds to stay away.
-    Pause(Duration),
-    /// The call ended without a response. Stored as nothing.
-    Cancelled,
-}
-
-impl Entry {
-    pub(super) fn decode(data: Bytes) -> Self {
-        match data.first() {
-            None => Self::Cancelled,
-            Some(b'0'..=b'9') => Self::Pause(Duration::from_millis(serde_json::from_slice(&data).unwrap_or_default())),
-            Some(_) => Self::Message(Frame::from_json(data)),
-        }
-    }
-
-    fn encode(&self) -> Bytes {
-        match self {
-            Self::Message(frame) => frame.clone().into_bytes(),
-            Self::Pause(retry) => retry.as_millis().to_string().into(),
-            Self::Cancelled => Bytes::new(),
-        }
-    }
-
-    pub(super) fn into_event(self, stream: &StreamId, sequence: u64) -> Bytes {
-        match self {
-            Self::Message(frame) => sse::message(Some(&event_id(stream, sequence)), frame),
-            Self::Pause(retry) => sse::bookmark(&event_id(stream, sequence), retry),
-            Self::Cancelled => sse::COMMENT,
-        }
-    }
-}
-
-fn event_id(stream: &StreamId, sequence: u64) -> String {
-    format!("{}.{sequence}", stream.name)
-}
-
 impl Sessions {
     /// Runs the rest of `call` in a task, which outlives the response if the client leaves.
     pub(in crate::server) fn record(self: &Arc<Self>, first: Outgoing, call: Call) -> Response<Body> {
         let ctx = call.context().expect("a resumable call is a single request");
         let stream = StreamId::new(ctx.session_id().unwrap_or_default(), unguessable_id());
-        let owner = ctx.principal().map(|who| who.key().clone());
-        let header = Header { version: FORMAT, request: ctx.request_id().clone(), owner };
         let (live, mut events) = mpsc::channel(UNSENT_BATCHES);
         let (sessions, live) = (self.clone(), Some(live));
         let recorder = Recorder { sessions, stream, sequence: 0, is_stored: false, failing_since: None, live };
-        tokio::spawn(recorder.run(header, ctx.revision(), first, call));
+        tokio::spawn(recorder.run(Header::of(ctx), ctx.revision(), first, call));
         sse::response(stream::poll_fn(move |cx| events.poll_recv(cx)), self.options.limits.keep_alive)
     }
 
@@ -143,9 +86,8 @@ struct Recorder {
 impl Recorder {
     async fn run(mut self, header: Header, revision: Revision, first: Outgoing, call: Call) {
         let (sessions, stream) = (self.sessions.clone(), self.stream.clone());
-        let (limits, header) =
-            (&sessions.options.limits, serde_json::to_vec(&header).expect("a header always encodes"));
-        self.is_stored = succeeded(sessions.stores.events.open(&stream, header.into(), &limits.retention).await);
+        let limits = &sessions.options.limits;
+        self.is_stored = succeeded(sessions.stores.events.open(&stream, header.encode(), &limits.retention).await);
         if self.is_stored && revision == Revision::V2025_11_25 {
             self.send(sse::bookmark(&event_id(&stream, 0), limits.retry)).await;
         }

@@ -10,8 +10,8 @@ use mcp_core::server::Principal;
 use mcp_core::types::{LoggingLevel, LoggingMessageParams, NotificationMethod, notification};
 use tokio::time::sleep;
 
-use super::record::{Entry, Header};
-use super::{InUse, Sessions, is_our_id};
+use super::entry::{Entry, Header};
+use super::{InUse, Sessions, id};
 use crate::server::route::Answer;
 use crate::server::store::{Page, StoreResult, StreamId, StreamState};
 use crate::server::{Refusal, body, sse};
@@ -28,7 +28,7 @@ impl Sessions {
     ) -> Answer {
         // Not 404, which would end the session.
         let gone = || Refusal::new(StatusCode::GONE, "The stream of this Last-Event-ID is unknown or has expired");
-        let (name, after) = last_id.split_once('.').filter(|(name, _)| is_our_id(name)).ok_or_else(gone)?;
+        let (name, after) = last_id.split_once('.').filter(|(name, _)| id::is_well_formed(name)).ok_or_else(gone)?;
         let (stream, after) = (StreamId::new(session, name), after.parse().map_err(|_| gone())?);
         let page = self.read(&stream, after).await.map_err(Refusal::store_unavailable)?.ok_or_else(gone)?;
         let Header { request, owner, .. } = Header::decode(&page.header).map_err(Refusal::store_unavailable)?;

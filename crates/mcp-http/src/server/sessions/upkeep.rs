@@ -32,7 +32,7 @@ impl Sessions {
     }
 
     pub(super) fn start_upkeep(self: &Arc<Self>) {
-        self.upkeep.get_or_init(|| tokio::spawn(run(Arc::downgrade(self), self.tick())).abort_handle());
+        self.upkeep.start_once(|| run(Arc::downgrade(self), self.tick()));
     }
 
     fn tick(&self) -> Duration {

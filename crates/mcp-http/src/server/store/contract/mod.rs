@@ -1,7 +1,7 @@
 //! Test suites that every store must pass.
 //!
 //! Each takes two handles to one store, as two replicas would hold, and panics at the first breach. They wait for
-//! things to expire, so on a real clock each takes about ten seconds.
+//! things to expire, so on a real clock each takes up to ten seconds.
 //!
 //! ```
 //! use mcp_http::server::store::{MemoryEventStore, contract};
@@ -22,7 +22,7 @@ pub use events::event_store;
 pub use sessions::session_store;
 
 /// A time that the suites wait out. It is long enough for a busy machine to act well within it.
-const SHORT: Duration = Duration::from_secs(3);
+const SHORT: Duration = Duration::from_secs(5);
 /// A time that they do not.
 const LONG: Duration = Duration::from_secs(600);
 

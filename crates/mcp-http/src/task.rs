@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use tokio::task::AbortHandle;
 
 #[derive(Default)]
-pub(super) struct Task(OnceLock<AbortHandle>);
+pub(crate) struct Task(OnceLock<AbortHandle>);
 
 impl Task {
-    pub(super) fn start_once<F: Future<Output = ()> + Send + 'static>(&self, work: impl FnOnce() -> F) {
+    pub(crate) fn start_once<F: Future<Output = ()> + Send + 'static>(&self, work: impl FnOnce() -> F) {
         self.0.get_or_init(|| tokio::spawn(work()).abort_handle());
     }
 }
