@@ -85,8 +85,7 @@ async fn it_recovers_from_being_down_at_start_from_a_restart_and_from_demotion()
     assert!(down.contains(&format!("Redis at {} is unavailable", server.address)), "{down}");
     for _ in 0..2 {
         server.restart();
-        // The runtime must have a turn to see that the old connection has closed.
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        until("it has reconnected", async || redis.ping().await.is_ok()).await;
         assert_eq!(count(&redis, "a").await, Ok(1));
     }
     let primary = RedisServer::start();
@@ -94,6 +93,7 @@ async fn it_recovers_from_being_down_at_start_from_a_restart_and_from_demotion()
     assert!(count(&redis, "a").await.unwrap_err().contains("is unavailable"));
     assert!(count(&redis, "a").await.unwrap_err().contains("use the address of its primary"));
     server.query::<()>(&["REPLICAOF", "NO", "ONE"]);
+    until("it is a primary again", async || redis.ping().await.is_ok()).await;
     assert_eq!(count(&redis, "b").await, Ok(1));
 }
 

@@ -1,5 +1,3 @@
-use std::collections::BTreeSet;
-
 use mcp::prelude::*;
 use mcp::server::SealingKey;
 use mcp_tests::redis::RedisServer;
@@ -7,31 +5,28 @@ use mcp_tests::redis::RedisServer;
 use crate::wire::{begin_confirm, finishes_confirm};
 use crate::{replicas, until};
 
-async fn keys_of(server: &Server) -> Vec<String> {
-    server.backplane().sealing_keys().await.unwrap().iter().map(SealingKey::expose).collect()
-}
-
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn keys_rotate_are_known_before_they_seal_and_are_retired() {
     let redis = RedisServer::start();
-    let url = format!("{}?key_rotation=1s", redis.url());
-    let build = || {
+    let keys_of_a_new_replica = async || -> Vec<String> {
         let server = Server::builder("a", "1").limits(|limits| limits.state_lifetime = std::time::Duration::ZERO);
-        server.extension(Redis::open(&url).unwrap()).build().unwrap()
+        let server = server.extension(Redis::open(&redis.url()).unwrap()).build().unwrap();
+        server.backplane().sealing_keys().await.unwrap().iter().map(SealingKey::expose).collect()
     };
-    let (a, b) = (build(), build());
-    let (first, of_b) = tokio::join!(keys_of(&a), keys_of(&b));
-    assert!(of_b.contains(&first[0]) && first.contains(&of_b[0]), "replicas that start together agree");
-    let mut sealers = BTreeSet::new();
-    until("the first key is retired", async || {
-        let keys = keys_of(&a).await;
-        sealers.insert(keys[0].clone());
-        !keys.contains(&first[0])
-    })
-    .await;
-    assert!(sealers.contains(&first[1]), "the key that was announced took over");
-    assert!(keys_of(&b).await.len() <= 4);
+    let let_a_day_pass = || {
+        let script = "for _, key in ipairs(redis.call('HKEYS', KEYS[1])) do \
+            if key ~= 'format' then redis.call('HINCRBY', KEYS[1], key, -86400000) end end";
+        redis.query::<()>(&["EVAL", script, "1", "mcp:a:{sealing}:keys"]);
+    };
+    let (first, other) = tokio::join!(keys_of_a_new_replica(), keys_of_a_new_replica());
+    assert_eq!((first.len(), &first), (2, &other), "replicas that start together agree");
+    let_a_day_pass();
+    let second = keys_of_a_new_replica().await;
+    assert_eq!((&second[0], &second[1]), (&first[1], &first[0]), "the key that was announced takes over");
+    let_a_day_pass();
+    let third = keys_of_a_new_replica().await;
+    assert_eq!((third.len(), &third[0], &third[1]), (3, &second[2], &second[0]), "the first key is retired");
 }
 
 #[tokio::test]
@@ -42,7 +37,7 @@ async fn state_outlasts_a_rotation() {
     let state = begin_confirm(&a.url()).await;
     let fields = || redis.query::<u32>(&["HLEN", "mcp:cluster-server:{sealing}:keys"]);
     until("keys have rotated", async || fields() > 6).await;
-    assert!(finishes_confirm(&b.url(), &state).await);
+    until("the other replica has the key", async || finishes_confirm(&b.url(), &state).await).await;
 }
 
 #[tokio::test]

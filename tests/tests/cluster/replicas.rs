@@ -38,9 +38,15 @@ async fn a_client_is_asked_and_notified(revision: Revision, transport: HttpTrans
     let filter = SubscriptionFilter::default().with_resource_subscriptions(["file:///a".into()]);
     let mut changes = client.listen(filter).await.unwrap();
     for _each_replica in 0..4 {
-        client.call("touch", json!({"uri": "file:///a"})).await.unwrap();
-        let change = soon("the change comes", changes.next()).await.unwrap().unwrap();
-        assert!(matches!(&change, Change::Resource(uri) if uri == "file:///a"), "{revision}: {change:?}");
+        let change = loop {
+            client.call("touch", json!({"uri": "file:///a"})).await.unwrap();
+            match soon("the change comes", changes.next()).await.unwrap().unwrap() {
+                // On a slow machine, a legacy session's stream opens after the handshake has stopped waiting for it.
+                Change::Missed => {}
+                change => break change,
+            }
+        };
+        assert_eq!(change, Change::Resource("file:///a".into()), "{revision}");
         // Earlier revisions have no elicitation.
         if revision >= Revision::V2025_06_18 {
             assert_eq!(client.call("confirm", json!({"item": "a"})).await.unwrap().text(), "a:true");
@@ -171,13 +177,18 @@ async fn a_session_is_everywhere_until_it_is_deleted([a, b, c]: &[String; 3]) {
 #[ignore = "needs Redis"]
 async fn expiry_takes_effect_everywhere_and_leaves_nothing() {
     let redis = RedisServer::start();
-    let [a, b] = [(); 2].map(|()| replica_with(&redis.url(), &[("MCP_HTTP_LIMITS__SESSION_IDLE", "5s")]));
+    let [a, b] = replicas(&redis.url());
     let client = Legacy::open(&a.url()).await;
     let (ask, mut call) = client.confirm(&b.url(), "a").await;
     client.answer(&a.url(), &ask, true).await;
     assert_eq!(text(&call.message().await), "a:true");
     let stored = || redis.query::<Vec<String>>(&["KEYS", "*}:[se][etv]*"]);
     assert_eq!(stored().len(), 4, "a session, a stream, its events and the list of streams");
+
+    let [session]: [String; 1] = redis.query(&["KEYS", "*:session"]);
+    assert!((3600..=7200).contains(&redis.query::<i64>(&["TTL", &session])), "it expires after session_idle");
+    redis.query::<()>(&["EXPIRE", &session, "0"]);
+    redis.query::<()>(&["ZADD", "mcp:cluster-server:{sessions}:index", "0", &client.session]);
     until("the session is cleared away", async || stored().is_empty()).await;
     assert_eq!((client.ping(&a.url()).await, client.ping(&b.url()).await), (404, 404));
 }

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp::prelude::*;
+use mcp_tests::free_address;
 use mcp_tests::redis::{RedisCluster, RedisServer};
 use tokio::sync::Semaphore;
 
@@ -20,13 +21,23 @@ async fn count(events: u64, permits: Attached<Arc<Semaphore>>, ctx: Context) -> 
     "counted"
 }
 
+/// Sends its client away, and goes on when the test gives a permit.
+#[mcp_tool]
+async fn unwatched(permits: Attached<Arc<Semaphore>>, ctx: Context) -> &'static str {
+    ctx.close_stream(Duration::ZERO).await;
+    permits.acquire().await.unwrap().forget();
+    ctx.progress(1.0, None).await;
+    "done"
+}
+
 async fn serve(redis: &str, permits: &Arc<Semaphore>) -> String {
     // With so long a lease, a reader that is not woken would wait for longer than the test does.
     let options =
         HttpOptions::default().sessions(true).limits(|limits| limits.retention.lease = Duration::from_hours(1));
-    let server = Server::builder("counter", "1").add(count_tool()).attach(options).attach(permits.clone());
+    let server =
+        Server::builder("counter", "1").add([count_tool(), unwatched_tool()]).attach(options).attach(permits.clone());
     let server = server.extension(Redis::open(redis).unwrap()).build().unwrap();
-    let http = HttpServer::bind("127.0.0.1:0", &server).await.unwrap();
+    let http = HttpServer::bind(free_address(), &server).await.unwrap();
     let url = format!("http://{}/mcp", http.local_addr());
     tokio::spawn(http.run());
     url
@@ -74,21 +85,23 @@ async fn a_thousand_events_survive_fifty_cuts_on_a_cluster() {
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn a_call_whose_client_is_away_waits_out_a_restart_of_redis() {
-    let (mut redis, permits) = (RedisServer::with(&["--appendonly", "yes"]), Arc::new(Semaphore::new(1)));
+    // With `everysec`, Redis may reply before it has written while a slow disk is busy.
+    let mut redis = RedisServer::with(&["--appendonly", "yes", "--appendfsync", "no"]);
+    let permits = Arc::new(Semaphore::new(0));
     let (here, there) = (serve(&redis.url(), &permits).await, serve(&redis.url(), &permits).await);
     let client = Legacy::open(&here).await;
-    let mut call = client.call(&here, "count", json!({"events": 2})).await;
-    call.message().await;
-    let last_id = std::mem::take(&mut call.last_id);
-    drop(call);
+    let mut call = client.call(&here, "unwatched", json!({})).await;
+    assert_eq!(call.next().await, None);
     redis.kill();
-    assert_eq!(client.resume(&here, &last_id).await.status(), 503);
     permits.add_permits(1);
     until("the tool has gone on", async || permits.available_permits() == 0).await;
-    tokio::time::sleep(Duration::from_millis(500)).await;
+    // These wait on the same connection as the call, which so meets the outage too.
+    for _ in 0..2 {
+        assert_eq!(client.resume(&here, &call.last_id).await.status(), 503);
+    }
     redis.restart();
     until("the session is back", async || client.ping(&there).await == 200).await;
-    let mut rest = client.resume(&there, &last_id).await;
-    assert_eq!(rest.message().await["params"]["progress"].as_f64(), Some(2.0));
-    assert_eq!(text(&rest.message().await), "counted");
+    let mut rest = client.resume(&there, &call.last_id).await;
+    assert_eq!(rest.message().await["params"]["progress"].as_f64(), Some(1.0));
+    assert_eq!(text(&rest.message().await), "done");
 }

@@ -75,7 +75,7 @@ pub(crate) fn text(response: &Value) -> &str {
 
 /// A 2025-11-25 client. Each of its requests has the id 1.
 pub(crate) struct Legacy {
-    session: String,
+    pub(crate) session: String,
 }
 
 impl Legacy {

@@ -51,7 +51,7 @@ async fn connect(tokens: Arc<Tokens>) -> (Client, Mock) {
     (join!(builder().connect(mock.transport().authorizer(tokens)), mock.discover()).0.unwrap(), mock)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn signing_in_does_not_count_against_the_probe() {
     let mut mock = Mock::start().await;
     let tokens = Tokens { sign_in_time: Duration::from_secs(3), ..Tokens::default() };
@@ -63,7 +63,7 @@ async fn signing_in_does_not_count_against_the_probe() {
     assert!(client.unwrap().revision().is_modern());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn retries_are_bounded_and_the_hooks_error_is_kept() {
     let (client, mut mock) = connect(Arc::default()).await;
     let (result, ()) = join!(client.call("a", ()), async {
@@ -78,7 +78,7 @@ async fn retries_are_bounded_and_the_hooks_error_is_kept() {
     assert!(matches!(result, Err(Error::Auth(cause)) if cause.is::<std::fmt::Error>()));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_refused_probe_does_not_fall_back() {
     let mut mock = Mock::start().await;
     let (client, ()) =
@@ -86,7 +86,7 @@ async fn a_refused_probe_does_not_fall_back() {
     assert!(matches!(client, Err(Error::Transport(TransportError::Status { status: 401, .. }))));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn private_results_go_with_the_credentials() {
     let tokens = Arc::new(Tokens::default());
     let (client, mut mock) = connect(tokens.clone()).await;
@@ -100,7 +100,7 @@ async fn private_results_go_with_the_credentials() {
     join!(client.read_resource("private"), mock.answer("resources/read", read("private"))).0.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_redirect_within_the_origin_is_followed_but_not_for_ever() {
     let (client, mut mock) = connect(Arc::default()).await;
     let (result, ()) = join!(client.call("a", ()), async {
@@ -118,7 +118,7 @@ async fn a_redirect_within_the_origin_is_followed_but_not_for_ever() {
     assert!(result.unwrap_err().to_string().contains("more than 5 redirects"));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn nothing_follows_a_redirect_to_another_origin() {
     let (mut mock, other) = (Mock::start().await, Mock::start().await);
     let following =
@@ -133,7 +133,7 @@ async fn nothing_follows_a_redirect_to_another_origin() {
     assert_eq!(other.connections(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn signing_in_for_one_call_does_not_hold_the_timeout_of_another() {
     let (client, mut mock) = connect(Arc::new(Tokens { sign_in_time: Duration::MAX, ..Tokens::default() })).await;
     let signing_in = tokio::spawn(client.call("a", ()));

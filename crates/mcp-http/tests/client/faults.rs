@@ -15,7 +15,7 @@ async fn failure(script: impl AsyncFnOnce(Exchange)) -> Error {
     result.unwrap_err()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_status_is_a_protocol_error_only_if_its_body_is_one() {
     assert_eq!(failure(async |it| it.error(404, -32601).await).await.code(), Some(ErrorCode::METHOD_NOT_FOUND));
     assert_eq!(failure(async |it| it.error(400, -32021).await).await.code(), Some(ErrorCode::MISSING_CAPABILITY));
@@ -27,7 +27,7 @@ async fn a_status_is_a_protocol_error_only_if_its_body_is_one() {
     assert!(matches!(error, Error::Transport(TransportError::Status { status: 401, .. })));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_reply_without_the_response_is_described() {
     for (status, body, clue) in
         [(200, "<html>Sign in", "text/html"), (202, "", "202"), (200, r#"{"jsonrpc":"2.0","id":77,"result":{}}"#, "77")]
@@ -37,7 +37,7 @@ async fn a_reply_without_the_response_is_described() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_connection_that_breaks_fails_the_call_and_does_not_repeat_it() {
     for start in ["", "HTTP/1.1 200 OK\r\ncontent-length: 100\r\n\r\n{", "SSH-2.0\r\n"] {
         let error = failure(async |mut it| drop((it.write(start).await, it))).await;
@@ -45,7 +45,7 @@ async fn a_connection_that_breaks_fails_the_call_and_does_not_repeat_it() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_reply_that_is_too_large_or_endless_is_cut_short() {
     let declared = failure(async |mut it| {
         it.write("HTTP/1.1 200 OK\r\ncontent-length: 99999999999\r\n\r\n").await;
@@ -69,7 +69,7 @@ async fn a_reply_that_is_too_large_or_endless_is_cut_short() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_reply_may_be_as_large_as_the_default_limit_and_no_larger() {
     const LIMIT: usize = 32 << 20;
     let (client, mut mock) = Mock::modern(builder()).await;
@@ -93,9 +93,8 @@ async fn a_reply_may_be_as_large_as_the_default_limit_and_no_larger() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_reply_that_stalls_anywhere_times_out_and_leaves_nothing_behind() {
-    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
     let (client, mut mock) = Mock::modern(builder().limits(|limits| limits.timeout = Duration::from_secs(3600))).await;
     for start in [
         "",
@@ -108,20 +107,17 @@ async fn a_reply_that_stalls_anywhere_times_out_and_leaves_nothing_behind() {
             let mut request = mock.expect("tools/call").await;
             request.write(start).await;
             tokio::time::sleep(Duration::from_millis(20)).await;
-            tokio::time::pause();
             tokio::time::advance(Duration::from_secs(3600)).await;
-            tokio::time::resume();
             request.expect_hang_up().await;
         });
         assert!(matches!(result, Err(Error::Timeout(_))), "{start}: {result:?}");
     }
     drop(client);
-    tokio::time::pause();
-    tokio::time::sleep(Duration::from_secs(60)).await;
-    assert_eq!(tasks(), 1, "only the mock's listener is left");
+    // Only the mock's listener is left.
+    until_tasks_are_down_to(1).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_refusal_whose_body_stalls_is_still_reported() {
     let stalled = failure(async |mut it| {
         it.write("HTTP/1.1 503 X\r\ncontent-length: 100\r\n\r\n<").await;
@@ -144,7 +140,7 @@ async fn a_connection_that_never_opens_is_known_not_to_have_run() {
     assert!(matches!(error, Error::Transport(TransportError::Unreachable(_))), "{error}");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn keep_alives_do_not_put_the_timeout_off() {
     let (client, mut mock) = Mock::modern(builder()).await;
     let (result, ()) = join!(client.call("a", ()).timeout(Duration::from_secs(1)), async {

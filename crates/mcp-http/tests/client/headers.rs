@@ -42,7 +42,7 @@ fn routed() -> Value {
     json!({"name": "süß", "inputSchema": {"type": "object", "properties": properties}})
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn arguments_are_mirrored_even_if_the_tools_were_never_listed() {
     let (client, mut mock) = Mock::modern(builder()).await;
     let arguments = json!({"region": "eu\r\nx: 1", "to": {"shard": 42.0}, "dry": null});
@@ -66,7 +66,7 @@ async fn arguments_are_mirrored_even_if_the_tools_were_never_listed() {
     assert_eq!(result.unwrap_err().code(), Some(ErrorCode::HEADER_MISMATCH));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_supplied_definition_needs_no_list_and_an_invalid_one_is_left_out() {
     let (client, mut mock) = Mock::modern(builder()).await;
     client.add_known_tool(serde_json::from_value(routed()).unwrap()).unwrap();
@@ -83,7 +83,7 @@ async fn a_supplied_definition_needs_no_list_and_an_invalid_one_is_left_out() {
     assert_eq!(Vec::from_iter(tools.unwrap().into_iter().map(|tool| tool.name)), ["süß"]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn own_headers_and_an_own_client_are_used() {
     let mut mock = Mock::start().await;
     let own = HttpClient::new(reqwest::Client::builder().user_agent("own")).unwrap();
@@ -99,7 +99,7 @@ async fn own_headers_and_an_own_client_are_used() {
     });
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn arguments_are_mirrored_once_a_legacy_server_has_become_modern() {
     let mut mock = Mock::start().await;
     let (client, ()) = join!(builder().connect(mock.transport().standalone_stream(false)), async {
@@ -121,7 +121,7 @@ async fn arguments_are_mirrored_once_a_legacy_server_has_become_modern() {
     result.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_name_header_follows_a_changed_param() {
     let (client, mut mock) = Mock::modern(builder()).await;
     let (result, ()) = join!(client.call("a", ()).param("name", json!("b")), async {

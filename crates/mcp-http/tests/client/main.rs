@@ -1,6 +1,8 @@
 //! The HTTP client against servers that the tests script, on loopback.
 
 mod auth;
+#[path = "../common/clock.rs"]
+mod clock;
 mod faults;
 mod headers;
 mod mock;

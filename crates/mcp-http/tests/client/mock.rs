@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::future;
 use mcp_core::Revision;
 use mcp_core::client::{Client, ClientBuilder};
 use mcp_http::client::HttpTransport;
@@ -12,6 +13,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot};
+
+use crate::clock;
 
 pub(crate) struct Mock {
     pub(crate) url: String,
@@ -50,19 +53,29 @@ pub(crate) async fn patiently<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(30), future).await.expect("the client did not act")
 }
 
+pub(crate) async fn until_tasks_are_down_to(count: usize) {
+    patiently(async {
+        while tokio::runtime::Handle::current().metrics().num_alive_tasks() > count {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+}
+
 impl Mock {
+    /// It also runs the clock.
     pub(crate) async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/mcp", listener.local_addr().unwrap());
         let ((sender, exchanges), connections) = (mpsc::unbounded_channel(), Arc::new(AtomicUsize::new(0)));
         let counter = connections.clone();
-        tokio::spawn(async move {
+        tokio::spawn(future::join(clock::tick(), async move {
             while let Ok((socket, _)) = listener.accept().await {
                 counter.fetch_add(1, Ordering::Relaxed);
                 socket.set_nodelay(true).unwrap();
                 tokio::spawn(serve(BufReader::new(socket), sender.clone()));
             }
-        });
+        }));
         Self { url, exchanges, connections }
     }
 

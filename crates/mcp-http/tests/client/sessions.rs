@@ -1,4 +1,4 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use mcp_core::client::{Change, Client};
@@ -6,6 +6,7 @@ use mcp_core::types::{Root, SubscriptionFilter};
 use mcp_core::{Error, TransportError};
 use serde_json::json;
 use tokio::join;
+use tokio::time::Instant;
 
 use crate::mock::*;
 
@@ -19,7 +20,7 @@ async fn with_stream() -> (Client, Mock, Exchange) {
     (client.unwrap(), mock, stream)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_session_ends_with_delete_when_closed_or_dropped() {
     let (client, mut mock, stream) = with_stream().await;
     join!(client.close(), async {
@@ -36,15 +37,10 @@ async fn a_session_ends_with_delete_when_closed_or_dropped() {
     mock.expect("DELETE").await.status(200).await;
     stream.expect_hang_up().await;
     // Only the mocks' two listeners are left.
-    patiently(async {
-        while tokio::runtime::Handle::current().metrics().num_alive_tasks() > 2 {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    })
-    .await;
+    until_tasks_are_down_to(2).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_lost_session_is_replaced_once_for_all_callers() {
     let (client, mut mock) = Mock::session(legacy()).await;
     let (results, ()) = join!(join_all([(); 2].map(|()| client.call("a", ()))), async {
@@ -62,7 +58,7 @@ async fn a_lost_session_is_replaced_once_for_all_callers() {
     mock.expect_silence().await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_bad_request_is_a_lost_session_only_if_a_ping_is_refused_too() {
     let (client, mut mock) = Mock::session(legacy()).await;
     let (result, ()) = join!(client.call("a", ()), async {
@@ -82,7 +78,7 @@ async fn a_bad_request_is_a_lost_session_only_if_a_ping_is_refused_too() {
     assert_eq!(result.unwrap().text(), "ok");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_session_can_be_rejoined() {
     let mut mock = Mock::start().await;
     let transport = mock.transport().standalone_stream(false).delete_on_close(false);
@@ -104,7 +100,7 @@ async fn a_session_can_be_rejoined() {
     result.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_question_on_the_calls_stream_is_answered_and_a_dropped_call_is_cancelled() {
     let (client, mut mock) = Mock::session(legacy().on_roots(|| async { Ok(vec![Root::new("file:///a")]) })).await;
     let asking = async {
@@ -122,7 +118,7 @@ async fn a_question_on_the_calls_stream_is_answered_and_a_dropped_call_is_cancel
     assert_eq!(mock.expect("notifications/cancelled").await.body["params"]["requestId"], stream.body["id"]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_reply_is_resumed_after_the_wait_that_the_server_asked_for() {
     let (client, mut mock) = Mock::session(legacy()).await;
     let (result, ()) = join!(client.call("a", ()), async {
@@ -141,7 +137,7 @@ async fn a_reply_is_resumed_after_the_wait_that_the_server_asked_for() {
     assert_eq!(result.unwrap().text(), "ok");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_call_that_may_have_run_is_never_sent_again() {
     for refusals in [&[404][..], &[503; 2]] {
         let mut mock = Mock::start().await;
@@ -160,7 +156,7 @@ async fn a_call_that_may_have_run_is_never_sent_again() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn changes_go_on_through_a_broken_stream_and_a_lost_session() {
     let (client, mut mock, stream) = with_stream().await;
     let filter = SubscriptionFilter::default().with_resource_subscriptions(["a:1".to_owned()]);
@@ -188,7 +184,7 @@ async fn changes_go_on_through_a_broken_stream_and_a_lost_session() {
     assert_eq!(next().await, Change::Resource("a:1".into()));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_stream_that_ends_at_once_is_reopened_ever_more_slowly() {
     let (_client, mut mock, mut stream) = with_stream().await;
     for (round, at_least) in [125, 250, 500, 1000].into_iter().enumerate() {
@@ -203,7 +199,7 @@ async fn a_stream_that_ends_at_once_is_reopened_ever_more_slowly() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_server_without_a_stream_is_asked_once_and_offers_no_changes() {
     for status in [405, 404] {
         let mut mock = Mock::start().await;
@@ -219,7 +215,7 @@ async fn a_server_without_a_stream_is_asked_once_and_offers_no_changes() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_question_holds_only_its_own_call_and_ends_with_it() {
     let (asked, mut questions) = tokio::sync::mpsc::unbounded_channel();
     let never_answering = legacy().on_roots(move || {
@@ -255,7 +251,7 @@ async fn a_question_holds_only_its_own_call_and_ends_with_it() {
     patiently(ended.unwrap()).await.unwrap_err();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn calls_and_changes_follow_a_server_that_is_rolled_back() {
     let (client, mut mock) = Mock::modern(builder()).await;
     let filter = SubscriptionFilter::default().with_tools_list_changed(true);

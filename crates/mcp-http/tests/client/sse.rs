@@ -21,7 +21,7 @@ async fn open(mock: &mut Mock) -> Exchange {
     stream
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_client_falls_back_and_recovers_from_a_broken_stream() {
     let mut mock = Mock::start().await;
     let (client, stream) = join!(builder().connect(&mock.url), async {
@@ -47,7 +47,7 @@ async fn the_client_falls_back_and_recovers_from_a_broken_stream() {
     stream.expect_hang_up().await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_mode_skips_the_search() {
     let mut mock = Mock::start().await;
     let (client, _stream) = join!(builder().connect(mock.transport().mode(HttpMode::Sse)), open(&mut mock));
@@ -57,7 +57,7 @@ async fn a_mode_skips_the_search() {
     assert!(matches!(client, Err(Error::Transport(TransportError::Status { status: 405, .. }))));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_url_that_is_no_server_keeps_its_first_error() {
     let mut mock = Mock::start().await;
     let (client, ()) = join!(builder().connect(&mock.url), async {
@@ -68,7 +68,7 @@ async fn a_url_that_is_no_server_keeps_its_first_error() {
     assert!(matches!(client, Err(Error::Transport(TransportError::Status { status: 404, .. }))));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_endpoint_on_another_origin_is_refused() {
     let (mut mock, other) = (Mock::start().await, Mock::start().await);
     let (client, _stream) = join!(builder().connect(mock.transport().mode(HttpMode::Sse)), async {

@@ -24,9 +24,10 @@ async fn serve(options: HttpOptions) -> (Server, String) {
     (server, origin)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 #[expect(deprecated, reason = "HTTP+SSE must still work")]
 async fn one_program_works_with_every_kind_of_endpoint_in_both_versions_of_http() {
+    tokio::spawn(crate::clock::tick());
     let (modern, legacy, options) = (Revision::LATEST, Revision::LATEST_LEGACY, HttpOptions::default);
     let endpoints = [
         (options(), "/mcp", modern, true),

@@ -24,6 +24,7 @@ struct Running {
 }
 
 async fn start(server: mcp_core::server::ServerBuilder) -> Running {
+    tokio::spawn(crate::clock::tick());
     let server = server.build().unwrap();
     let http = HttpServer::bind("127.0.0.1:0", &server).await.unwrap();
     let http = http.fallback(Router::new().route("/hello", get(async || "hello")));
@@ -74,7 +75,7 @@ impl Running {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn it_speaks_both_versions_of_http_and_serves_other_routes() {
     let running = start(builder()).await;
     let (url, client) =
@@ -95,7 +96,7 @@ async fn it_speaks_both_versions_of_http_and_serves_other_routes() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_client_that_writes_an_oversized_body_reads_the_refusal_and_goes_on() {
     let running = start(builder().limits(|limits| limits.message.max_bytes = 1000)).await;
     let mut socket = running.send(&call("echo", json!({"text": "x".repeat(8 << 20)}))).await;
@@ -109,7 +110,7 @@ async fn a_client_that_writes_an_oversized_body_reads_the_refusal_and_goes_on() 
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_listen_stream_is_whole_in_both_versions_of_http() {
     let client = || reqwest::Client::builder().no_proxy().tls_certs_only([]);
     for client in [client(), client().http2_prior_knowledge()] {
@@ -126,7 +127,7 @@ async fn a_listen_stream_is_whole_in_both_versions_of_http() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_listen_stream_follows_an_unread_reply_and_ends_with_its_socket() {
     let running = start(builder().limits(|limits| limits.max_listen_streams = 1)).await;
     let mut socket = running.send(&call("echo", json!({"text": "x".repeat(16 << 20)}))).await;
@@ -140,7 +141,7 @@ async fn a_listen_stream_follows_an_unread_reply_and_ends_with_its_socket() {
     timeout(PATIENCE, reopening).await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn silent_and_stalled_connections_are_closed() {
     let options = HttpOptions::default().limits(|limits| limits.header_timeout = SECOND / 10);
     let running = start(builder().attach(options)).await;
@@ -151,7 +152,7 @@ async fn silent_and_stalled_connections_are_closed() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn closing_the_socket_cancels_a_modern_call_and_not_a_legacy_one() {
     let running = start(builder()).await;
     let legacy = Peer { id: None, revision: LEGACY, principal: None }.call("work", json!({"then_ms": 1000}));
@@ -162,7 +163,7 @@ async fn closing_the_socket_cancels_a_modern_call_and_not_a_legacy_one() {
     assert_eq!(running.counts(), (2, 1));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn shutdown_loses_no_reply_and_still_takes_answers() {
     let running = start(builder()).await;
     let peer = App::stateless().open(LEGACY, json!({"elicitation": {}})).await;
@@ -178,15 +179,15 @@ async fn shutdown_loses_no_reply_and_still_takes_answers() {
     let server = running.server.clone();
     let stopped = tokio::spawn(async move { server.shutdown().await });
     read_until(&mut listening, r#""result""#).await;
-    read_until(&mut running.send(&echo()).await, "503").await;
-    read_until(&mut running.send(&peer.answer(&ask, true)).await, "202").await;
+    read_until(&mut running.send(&echo()).await, "HTTP/1.1 503").await;
+    read_until(&mut running.send(&peer.answer(&ask, true)).await, "HTTP/1.1 202").await;
     read_until(&mut asking, "x:true").await;
     read_until(&mut working, "done").await;
     assert!(stopped.await.unwrap());
     timeout(PATIENCE, running.task).await.unwrap().unwrap().unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn shutdown_gives_up_at_its_deadline() {
     let running = start(builder().limits(|limits| limits.shutdown_drain = SECOND / 10)).await;
     let mut socket = running.send(&call("work", json!({"then_ms": 600_000}))).await;
@@ -196,14 +197,14 @@ async fn shutdown_gives_up_at_its_deadline() {
     assert!(timeout(PATIENCE, socket.read_to_end(&mut Vec::new())).await.is_ok());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_taken_address_is_an_error() {
     let running = start(builder()).await;
     let error = HttpServer::bind(running.address, &running.server).await.unwrap_err();
     assert!(error.to_string().contains("cannot listen"), "{error}");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_client_that_does_not_read_its_reply_is_dropped() {
     let large = ServerTool::new("large", async |_: NoArguments, _| Ok("x".repeat(16 << 20)));
     let options = HttpOptions::default().limits(|limits| limits.write_timeout = SECOND / 10);
@@ -225,7 +226,7 @@ fn http_2() -> reqwest::ClientBuilder {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_http_2_stream_without_a_window_is_reset_and_its_neighbours_go_on() {
     let large = ServerTool::new("large", async |_: NoArguments, _| Ok("x".repeat(1 << 20)));
     let options = HttpOptions::default().limits(|limits| limits.write_timeout = SECOND);
@@ -246,7 +247,7 @@ async fn an_http_2_stream_without_a_window_is_reset_and_its_neighbours_go_on() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn one_http_2_connection_carries_many_streams_and_large_headers() {
     let (running, client, mut streams) = (start(builder()).await, http_2().build().unwrap(), Vec::new());
     for _ in 0..250 {
@@ -256,7 +257,7 @@ async fn one_http_2_connection_carries_many_streams_and_large_headers() {
     assert_eq!(post_on(&client, &running, request).send().await.unwrap().status(), 200);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 #[expect(deprecated)]
 async fn shutdown_still_takes_the_answers_of_an_http_sse_client() {
     let running = start(builder().attach(HttpOptions::default().legacy_sse(true))).await;
@@ -267,8 +268,9 @@ async fn shutdown_still_takes_the_answers_of_an_http_sse_client() {
         received.lines().rev().find_map(|line| line.strip_prefix("data: ")).unwrap().to_owned()
     };
     let path = format!("/mcp/{}", data_until("\n\n").await);
-    let send =
-        async |request| read_until(&mut running.send(&Request { path: path.clone(), ..request }).await, "202").await;
+    let send = async |request| {
+        read_until(&mut running.send(&Request { path: path.clone(), ..request }).await, "HTTP/1.1 202").await
+    };
     send(initialize(LEGACY, json!({"elicitation": {}}))).await;
     data_until("}\n\n").await;
     send(peer.call("confirm", json!({"text": "x"}))).await;

@@ -1,6 +1,8 @@
 //! The HTTP server, as a client sees it. Most tests call a router directly, on a paused clock.
 
 mod auth;
+#[path = "../common/clock.rs"]
+mod clock;
 mod limits;
 mod listener;
 mod modern;
