@@ -37,7 +37,7 @@ impl Usage {
 pub struct CappedServer {
     _program: Program,
     address: SocketAddr,
-    /// What it held when it had served its first clients, and they had left.
+    /// What it held with one client, whose connection stands for the one that asks.
     pub at_rest: Usage,
 }
 
@@ -46,13 +46,17 @@ impl CappedServer {
     pub fn start(executable: impl AsRef<OsStr>, variables: &[(&str, &str)]) -> Self {
         let (mut command, address) = (Command::new("sh"), free_address());
         command.arg("-c").arg(format!(r#"ulimit -d {CAP_KIB} && exec "$0" serve {address}"#)).arg(executable);
-        let _program = Program::listening(command.envs(variables.iter().copied()), address);
-        let mut server = Self { _program, address, at_rest: Usage::default() };
-        // The first session starts a task that stays. The connection that found the server listening may linger.
-        let mut connection = server.connect();
+        let mut program = Program::start(command.envs(variables.iter().copied()));
+        // It is asked on its first connection, since an earlier one might still be counted.
+        let mut connection = Connection::over(program.connect(address));
+        // The first session starts a task that stays.
         Session::open(&mut connection);
-        server.at_rest = usage_over(&mut connection);
-        server
+        Self { _program: program, address, at_rest: usage_over(&mut connection) }
+    }
+
+    /// The MCP endpoint.
+    pub fn url(&self) -> String {
+        format!("http://{}/mcp", self.address)
     }
 
     /// A new connection.

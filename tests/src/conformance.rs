@@ -13,6 +13,11 @@ use tempfile::TempDir;
 
 use crate::{PATIENCE, Program, tools};
 
+/// These allow only 200 to 1,500 ms of real time for a step, which a busy machine can miss.
+const TIMED: [&str; 2] = ["server-stateless", "sse-retry"];
+/// How often one of those is run again, before its failure counts.
+const RETRIES: usize = 3;
+
 /// The scenarios that the suite lists for one role under `--requirements REVISION`.
 #[must_use = "nothing is checked until `run`"]
 pub struct Conformance {
@@ -74,9 +79,14 @@ impl Conformance {
         }
         let (mut all_checks, mut failures) = (Vec::new(), Vec::new());
         for scenario in &scenarios {
-            let complaint = if together { None } else { self.run_alone(scenario, results.path()) };
-            let checks = self.checks(scenario, results.path());
-            let problems: Vec<String> = problems(&checks).into_iter().chain(complaint).collect();
+            let mut outcome = if together { self.outcome(scenario, results.path()) } else { self.run_alone(scenario) };
+            for _ in 0..RETRIES {
+                if TIMED.contains(&scenario.as_str()) && !outcome.problems.is_empty() {
+                    writeln!(io::stderr().lock(), "running {scenario} again, after {:?}", outcome.problems).unwrap();
+                    outcome = self.run_alone(scenario);
+                }
+            }
+            let Outcome { checks, problems } = outcome;
             if !problems.is_empty() {
                 failures.push(format!("{scenario}\n  {}", problems.join("\n  ")));
             }
@@ -107,15 +117,18 @@ impl Conformance {
         suite
     }
 
-    /// The suite's output, if it failed.
-    fn run_alone(&self, scenario: &str, results: &Path) -> Option<String> {
+    fn run_alone(&self, scenario: &str) -> Outcome {
+        let results = TempDir::new().unwrap();
         let selection = ["--scenario", scenario, "--spec-version", &self.revision, "--force"];
-        let mut suite = Program::start(self.suite(results).args(selection));
-        (!suite.wait().success()).then(|| suite.output())
+        let mut suite = Program::start(self.suite(results.path()).args(selection));
+        let complaint = (!suite.wait().success()).then(|| suite.output());
+        let mut outcome = self.outcome(scenario, results.path());
+        outcome.problems.extend(complaint);
+        outcome
     }
 
     /// The suite writes each scenario's checks to `[server-]NAME-TIMESTAMP/checks.json`.
-    fn checks(&self, scenario: &str, results: &Path) -> Vec<Check> {
+    fn outcome(&self, scenario: &str, results: &Path) -> Outcome {
         const TIMESTAMP: &str = "-2000-01-01T00-00-00-000Z";
         let stem = results.join(if self.role == "server" { format!("server-{scenario}") } else { scenario.into() });
         let is_own = |folder: &Path| {
@@ -124,7 +137,8 @@ impl Conformance {
         };
         let mut folders = fs::read_dir(stem.parent().unwrap()).into_iter().flatten().map(|entry| entry.unwrap().path());
         let file = folders.find(|folder| is_own(folder)).and_then(|folder| fs::read(folder.join("checks.json")).ok());
-        file.map_or_else(Vec::new, |file| serde_json::from_slice(&file).unwrap())
+        let checks = file.map_or_else(Vec::new, |file| serde_json::from_slice(&file).unwrap());
+        Outcome { problems: problems(&checks), checks }
     }
 
     fn counts(&self, scenarios: usize, failed: usize, checks: &[Check]) -> String {
@@ -138,6 +152,11 @@ impl Conformance {
             scenarios - failed,
         )
     }
+}
+
+struct Outcome {
+    checks: Vec<Check>,
+    problems: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -8,10 +8,12 @@ pub mod wire;
 
 mod capped;
 mod conformance;
+mod ports;
 mod program;
 mod replicas;
 
 pub use capped::{CappedServer, Usage};
 pub use conformance::Conformance;
-pub use program::{HttpProgram, PATIENCE, Program, eventually, free_address};
+pub use ports::free_address;
+pub use program::{HttpProgram, PATIENCE, Program, eventually};
 pub use replicas::{Nginx, Replicas};

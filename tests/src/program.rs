@@ -1,28 +1,17 @@
 //! Programs that a test starts, and that end with it.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use tempfile::NamedTempFile;
 
+use crate::free_address;
+
 /// How long a test waits for something that is sure to happen, even on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
-
-/// A loopback address that nothing listens on, and that no other test of this process was given.
-pub fn free_address() -> SocketAddr {
-    static GIVEN: Mutex<BTreeSet<SocketAddr>> = Mutex::new(BTreeSet::new());
-    loop {
-        let address = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).unwrap();
-        if GIVEN.lock().unwrap().insert(address) {
-            return address;
-        }
-    }
-}
 
 /// Waits until `condition` holds.
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
@@ -53,10 +42,7 @@ impl Program {
     /// Starts `command`, and waits until it accepts connections at `address`.
     pub fn listening(command: &mut Command, address: SocketAddr) -> Self {
         let mut program = Self::start(command);
-        program.until("listen", PATIENCE, |child| {
-            assert_eq!(child.try_wait().unwrap(), None, "the program ended before it listened on {address}");
-            TcpStream::connect(address).ok()
-        });
+        program.connect(address);
         program
     }
 
@@ -100,6 +86,14 @@ impl Program {
     pub fn signal(&mut self, signal: rustix::process::Signal) {
         assert_eq!(self.child.try_wait().unwrap(), None, "{} has ended", self.name);
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Its first connection, as soon as it listens at `address`.
+    pub(crate) fn connect(&mut self, address: SocketAddr) -> TcpStream {
+        self.until("listen", PATIENCE, |child| {
+            assert_eq!(child.try_wait().unwrap(), None, "the program ended before it listened on {address}");
+            TcpStream::connect(address).ok()
+        })
     }
 
     fn until<T>(&mut self, what: &str, limit: Duration, mut poll: impl FnMut(&mut Child) -> Option<T>) -> T {

@@ -162,6 +162,8 @@ impl RedisSentinel {
         );
         let sentinel = Launch::new("redis-server", &["--sentinel"]).start(&watch);
         eventually("the sentinel knows the replica", || sentinel.says(&["SENTINEL", "REPLICAS", "main"], "\"ok\""));
+        // A sentinel that a busy machine holds up for two seconds would otherwise do nothing for the next thirty.
+        sentinel.query::<()>(&["SENTINEL", "DEBUG", "tilt-trigger", "600000"]);
         sentinel.query::<()>(&["ACL", "SETUSER", "default", "resetpass", ">watchword"]);
         Self { primary, replica, sentinel }
     }

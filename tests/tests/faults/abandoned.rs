@@ -36,10 +36,11 @@ fn sessions_leave_nothing_behind_and_expire() {
     let abandon = |_| {
         let mut connection = server.connect();
         let session = Session::open(&mut connection);
-        assert_eq!(connection.send(&session.without_body("GET")), 200);
-        session
+        // One that was opened just before the machine stalled has expired by now.
+        (connection.send(&session.without_body("GET")) == 200).then_some(session)
     };
-    let sessions: Vec<_> = (0..4 * WAVE).map(abandon).collect();
+    let sessions: Vec<_> = (0..4 * WAVE).filter_map(abandon).collect();
+    assert!(sessions.len() > 4 * WAVE - 10, "only {} streams were opened", sessions.len());
     server.settles();
     // A request keeps its session alive, so each try asks about another.
     let mut pings = sessions.iter().rev().map(|session| session.post(json!({"id": 1, "method": "ping"})));

@@ -62,11 +62,10 @@ fn a_listener_that_never_reads_is_dropped() {
     let (uri, mut listener) = (format!("file:///{}", "x".repeat(4000)), server.connect());
     assert_eq!(listener.send(&Request::listen(&uri)), 200);
     let touch = Request::call("touch", json!({"uri": uri}));
-    server.until("the listener is dropped", |_| {
+    server.until("the listener is dropped", |usage| {
         let mut connection = server.connect();
         (0..200).for_each(|_| assert_eq!(connection.send(&touch), 200));
-        drop(connection);
-        server.usage().descriptors <= server.at_rest.descriptors
+        usage.descriptors <= server.at_rest.descriptors
     });
     server.settles();
 }

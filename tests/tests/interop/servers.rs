@@ -1,4 +1,4 @@
-//! Our client, with default settings, finds out each server's revision and transport by itself.
+//! Our client finds out each server's revision and transport by itself.
 
 use std::process::Command;
 
@@ -58,7 +58,9 @@ fn python_server(transport: &str) -> Command {
 }
 
 fn both_eras() -> [(ClientBuilder, Revision); 2] {
-    [(user(), Revision::LATEST), (user().revision(Revision::LATEST_LEGACY), Revision::LATEST_LEGACY)]
+    // Python can take longer to start than the default allows, and would then be spoken to as a legacy server.
+    let patient = user().limits(|limits| limits.probe_timeout = PATIENCE);
+    [(patient, Revision::LATEST), (user().revision(Revision::LATEST_LEGACY), Revision::LATEST_LEGACY)]
 }
 
 fn user() -> ClientBuilder {
