@@ -1,5 +1,6 @@
 //! A server to mistreat, and a soak that does so for a long time. It needs Linux.
 
+mod http2;
 mod server;
 mod soak;
 mod traffic;
@@ -10,26 +11,37 @@ use std::time::Duration;
 use clap::Parser;
 use mcp::BoxError;
 
+/// How the soak tells its server of a Redis.
+const REDIS_VARIABLE: &str = "STRESS_REDIS_URL";
+
 #[derive(Parser)]
 enum Command {
     /// Serves at /mcp, with stored sessions, tasks and the default limits.
-    Serve { address: SocketAddr },
+    Serve {
+        address: SocketAddr,
+        /// Keeps sessions, events and tasks in this Redis, and sends notifications through it.
+        #[arg(long, env = REDIS_VARIABLE, hide_env_values = true)]
+        redis: Option<String>,
+    },
     /// Starts that server on loopback, sends it mixed traffic, and fails if its memory or descriptors grow.
     Soak {
-        /// How long it runs.
-        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(2..))]
-        minutes: u32,
+        /// How long it runs. A short run may fail because memory has not yet levelled off.
+        #[arg(long, default_value_t = 600)]
+        seconds: u64,
         /// The rest after each round of traffic.
         #[arg(long, default_value_t = 100)]
         pause_ms: u64,
+        /// The server's Redis.
+        #[arg(long)]
+        redis: Option<String>,
     },
 }
 
 fn main() -> Result<(), BoxError> {
     match Command::parse() {
-        Command::Serve { address } => Ok(server::serve(address)?),
-        Command::Soak { minutes, pause_ms } => {
-            soak::run(Duration::from_mins(minutes.into()), Duration::from_millis(pause_ms))
+        Command::Serve { address, redis } => Ok(server::serve(address, redis.as_deref())?),
+        Command::Soak { seconds, pause_ms, redis } => {
+            soak::run(Duration::from_secs(seconds), Duration::from_millis(pause_ms), redis.as_deref())
         }
     }
 }

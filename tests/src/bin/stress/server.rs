@@ -100,11 +100,15 @@ async fn usage() -> Result<String, ToolError> {
 
 /// The stack of each thread counts towards the memory cap, so their number must not depend on the machine.
 #[tokio::main(worker_threads = 2)]
-pub(crate) async fn serve(address: SocketAddr) -> mcp::Result<()> {
+pub(crate) async fn serve(address: SocketAddr, redis: Option<&str>) -> mcp::Result<()> {
     let host = Host::builder("stress", "1.0.0")
         .add(discover!())
         .server(|server| server.offer(Kind::Resource))
-        .http(HttpOptions::default().sessions(true))
-        .plugin(Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.retention = Duration::from_secs(10)));
+        .http(HttpOptions::default().sessions(true));
+    let (host, tasks) = match redis.map(Redis::open).transpose()? {
+        Some(redis) => (host.plugin(redis.clone()), Tasks::redis(redis)),
+        None => (host, Tasks::new(MemoryTaskStore::new())),
+    };
+    let host = host.plugin(tasks.limits(|limits| limits.retention = Duration::from_secs(10)));
     host.build().await?.serve_http(address).await
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use mcp::BoxError;
 use mcp_tests::CappedServer;
 
-use crate::traffic;
+use crate::http2::Http2;
+use crate::{REDIS_VARIABLE, traffic};
 
 const SAMPLES: u32 = 20;
 /// What the allocator's fragmentation may add between the second quarter and the last.
@@ -13,20 +14,21 @@ const SLACK_KIB: usize = 512;
 /// What is abandoned must expire well within the first quarter. A variable in the environment takes precedence.
 const SETTINGS: [(&str, &str); 2] = [("MCP_HTTP_LIMITS__SESSION_IDLE", "5s"), ("MCP_LOG_FILTER", "off")];
 
-pub(crate) fn run(length: Duration, pause: Duration) -> Result<(), BoxError> {
-    let settings: Vec<_> = SETTINGS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()).collect();
-    let server = CappedServer::start(std::env::current_exe()?, &settings);
-    let (start, mut rounds, mut resident) = (Instant::now(), 0, Vec::new());
+pub(crate) fn run(length: Duration, pause: Duration, redis: Option<&str>) -> Result<(), BoxError> {
+    let settings = SETTINGS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    let settings: Vec<_> = settings.chain(redis.map(|url| (REDIS_VARIABLE, url))).collect();
+    let mut load = Load { server: CappedServer::start(std::env::current_exe()?, &settings), pause, rounds: 0 };
+    if redis.is_some() {
+        // Connections to Redis are opened on first use, and stay.
+        load.until(Instant::now())?;
+        std::thread::sleep(Duration::from_secs(1));
+        load.server.at_rest = load.server.usage();
+    }
+    let (start, mut resident) = (Instant::now(), Vec::new());
     println!("seconds   rounds  resident KiB  descriptors  tasks");
     for sample in 1..=SAMPLES {
-        let mut kept_alive = server.connect();
-        while start.elapsed() < length * sample / SAMPLES {
-            traffic::round(&server, &mut kept_alive, rounds);
-            rounds += 1;
-            std::thread::sleep(pause);
-        }
-        drop(kept_alive);
-        let (usage, seconds) = (server.settles(), start.elapsed().as_secs());
+        load.until(start + length * sample / SAMPLES)?;
+        let (usage, seconds, rounds) = (load.server.settles(), start.elapsed().as_secs(), load.rounds);
         println!("{seconds:7}  {rounds:7}  {:12}  {:11}  {:5}", usage.resident_kib, usage.descriptors, usage.tasks);
         resident.push(usage.resident_kib);
     }
@@ -38,4 +40,28 @@ pub(crate) fn run(length: Duration, pause: Duration) -> Result<(), BoxError> {
     }
     println!("{verdict}");
     Ok(())
+}
+
+struct Load {
+    server: CappedServer,
+    pause: Duration,
+    rounds: u32,
+}
+
+impl Load {
+    /// At least one round. It leaves no connection open.
+    fn until(&mut self, end: Instant) -> Result<(), BoxError> {
+        let (mut kept_alive, http2) = (self.server.connect(), Http2::new(&self.server.url())?);
+        loop {
+            // Names differ in each round, so that whatever is kept by name would grow.
+            let name = format!("file:///{}", self.rounds);
+            traffic::round(&self.server, &mut kept_alive, &name);
+            http2.round(&name)?;
+            self.rounds += 1;
+            std::thread::sleep(self.pause);
+            if Instant::now() >= end {
+                return Ok(());
+            }
+        }
+    }
 }

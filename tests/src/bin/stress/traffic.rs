@@ -1,18 +1,16 @@
-//! One round of what clients do, well and badly. Every reply is checked.
+//! One round of what clients do over HTTP/1.1, well and badly. Every reply is checked.
 
 use mcp_tests::CappedServer;
 use mcp_tests::raw::{Connection, Request, Session, text};
 use serde_json::{Value, json};
 
-/// Names differ in each round, so that whatever is kept by name would grow.
-pub(crate) fn round(server: &CappedServer, kept_alive: &mut Connection, number: u32) {
-    let name = format!("file:///{number}");
-    calls(kept_alive, &name);
-    listening(server, kept_alive, &name);
-    session(server, kept_alive, &name);
+pub(crate) fn round(server: &CappedServer, kept_alive: &mut Connection, name: &str) {
+    calls(kept_alive, name);
+    listening(server, kept_alive, name);
+    session(server, kept_alive, name);
     tasks(kept_alive);
     abandoning(server, kept_alive);
-    bad_input(server, kept_alive, &name);
+    bad_input(server, kept_alive, name);
 }
 
 fn calls(connection: &mut Connection, name: &str) {
