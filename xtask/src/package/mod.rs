@@ -26,6 +26,7 @@ pub(crate) fn check_contents() -> Result<()> {
 
 /// `cargo xtask package`: follows the README, outside the checkout, once for each way of getting the crates.
 pub(crate) fn check_as_a_user() -> Result<()> {
+    verify()?;
     let packages = Packages::make()?;
     println!("compiling every target of the packages");
     run(cargo("check --quiet --workspace --all-features --all-targets").current_dir(packages.folder()))?;
@@ -46,6 +47,15 @@ pub(crate) fn check_as_a_user() -> Result<()> {
         },
     ];
     sources.iter().try_for_each(|source| source.follow_readme(packages.crates()).context(source.name))
+}
+
+/// Cargo's own verification, which builds each package against its siblings in a registry within the target folder.
+///
+/// Cargo takes a registry's packages never to change, so in the same folder a second run would use the first's siblings.
+fn verify() -> Result<()> {
+    println!("verifying the packages, from a cold start");
+    let target = tempfile::tempdir()?;
+    run(cargo("package --quiet --workspace --allow-dirty --target-dir").arg(target.path()))
 }
 
 /// One way of getting the crates.

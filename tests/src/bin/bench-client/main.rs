@@ -1,9 +1,8 @@
 //! The client that benchmarks measure. Its command line is that of the clients it is compared with.
 
-#[path = "../../../xtask/bench/peers/common/src/drive.rs"]
 #[expect(unreachable_pub, reason = "the other clients get it from a library")]
 mod drive;
-#[path = "bench-server/runtime.rs"]
+#[path = "../bench-server/runtime.rs"]
 mod runtime;
 
 use drive::{Error, Plan, Target};
