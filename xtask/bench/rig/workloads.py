@@ -90,7 +90,7 @@ WIDE = {
         for n in (1, 10)
     },
     "resume-10": both(partial(streams.resumption, steps=10)),
-    "resume-100": alone(partial(streams.resumption, steps=100)),  # rmcp keeps too few events.
+    "resume-100": alone(partial(streams.resumption, steps=100)),  # By default rmcp keeps 16 events of a stream.
     **{f"redis-resume-{n}": alone(partial(with_redis, partial(streams.resumption, steps=n))) for n in (10, 100)},
     "stdio-1m": Workload(SDK_SERVERS, stdio(over_stdio.load, in_flight=1, length=MIB)),
     "client-http-serial": client(CLIENTS, over_http=True, in_flight=1),
