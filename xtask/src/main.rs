@@ -32,7 +32,7 @@ fn main() -> ExitCode {
 fn dispatch(arguments: &[&str]) -> Result<()> {
     let spec = || spec_dir().context("set MCP_SPEC_DIR to a checkout of the MCP specification");
     match arguments {
-        ["api", revision] => api::compare(revision),
+        ["api", revision] => api::Checkout::ours().compare(revision),
         ["bench", options @ ..] => bench::compare(options),
         ["codegen"] => codegen::write(&spec()?, root()),
         ["codegen", "--check"] => codegen::check(&spec()?, root()),

@@ -28,6 +28,7 @@ const TOOLS: &[Tool] = &[
     Tool::plain("openssl", "openssl", "openssl", Some("openssl")),
     Tool::plain("nginx", "nginx", "nginx", Some("nginx")),
     Tool::plain("chromium", "chromium", "", Some("chromium")),
+    Tool::plain("git", "git", "git", Some("git")),
     Tool::plain("wrk", "wrk", "", Some("wrk")),
     Tool::plain("cargo-deny", "cargo-deny", "cargo-deny=0.19", None),
 ];

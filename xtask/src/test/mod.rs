@@ -119,11 +119,12 @@ fn deny(run: &mut Run) -> Result<()> {
 }
 
 fn api(run: &mut Run) -> Result<()> {
-    let Some(release) = api::compatible_release() else {
+    let checkout = api::Checkout::ours();
+    let Some(release) = checkout.compatible_release(env!("CARGO_PKG_VERSION")) else {
         run.skipped.push("the API check: no release tag is compatible with this version".into());
         return Ok(());
     };
-    api::compare(&release)
+    checkout.compare(&release)
 }
 
 fn tests(run: &mut Run) -> Result<()> {
