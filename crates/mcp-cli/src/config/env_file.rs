@@ -18,7 +18,10 @@ fn setting(line: &str) -> Option<(String, String)> {
         Some(quote @ ('"' | '\'')) => {
             let quoted = &rest.trim_start()[1..];
             let is_last = |end: &usize| quoted[end + 1..].trim_start().chars().next().is_none_or(|next| next == '#');
-            let value = &quoted[..quoted.match_indices(quote).map(|(end, _)| end).find(is_last)?];
+            // A backslash before a quote escapes it, unless no other quote ends the value, as in "C:\dir\".
+            let is_escaped = |end: &usize| quote == '"' && quoted[..*end].ends_with('\\');
+            let ends = quoted.match_indices(quote).map(|(end, _)| end).filter(is_last);
+            let value = &quoted[..ends.min_by_key(is_escaped)?];
             if quote == '"' { value.replace("\\n", "\n").replace("\\\"", "\"") } else { value.into() }
         }
         _ => rest.split(" #").next()?.trim().into(),

@@ -4,6 +4,7 @@
 mod commands;
 mod config;
 mod everything;
+mod generated;
 mod rig;
 mod shop;
 mod sign_in;

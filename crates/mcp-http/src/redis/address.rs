@@ -1,5 +1,8 @@
 //! Reads a Redis URL. No error quotes any part of one, since a mistyped password can end up anywhere in it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
