@@ -51,7 +51,7 @@ pub(crate) fn check_as_a_user() -> Result<()> {
 
 /// Cargo's own verification, which builds each package against its siblings in a registry within the target folder.
 ///
-/// Cargo takes a registry's packages never to change, so in the same folder a second run would use the first's siblings.
+/// Cargo assumes that a registry's packages never change, so a second run in that folder would use stale siblings.
 fn verify() -> Result<()> {
     println!("verifying the packages, from a cold start");
     let target = tempfile::tempdir()?;

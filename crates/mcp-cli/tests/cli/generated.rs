@@ -76,7 +76,7 @@ proptest! {
     }
 
     #[test]
-    fn a_variable_is_expanded_once_wherever_it_stands(value in text(), places in vec((text(), 0_usize..4, text()), 50)) {
+    fn a_variable_is_expanded_once_in_any_place(value in text(), places in vec((text(), 0..4_usize, text()), 50)) {
         let literal = |text: &str| format!("<{}>", text.replace("${", "$ {"));
         let (user, variables) = (User::new(), ["${input:id}", "${env:SET}", "${SET}", "${UNSET:-}${SET:-}"]);
         let around = |middle: &dyn Fn(usize) -> String| -> Vec<_> {
