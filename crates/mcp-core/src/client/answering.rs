@@ -113,19 +113,13 @@ impl Answering {
 
     async fn handle(&self, request: &Request) -> Result<Value, RpcError> {
         let Setup { inputs, clock, limits, .. } = &*self.setup;
-        let input = match request.method() {
+        let answer = |input| clock.pausing(inputs.answer(input, limits));
+        let outcome = match request.method() {
             Ping::NAME => return Ok(json!({})),
-            Elicit::NAME => Some(InputRequest::Elicit(request.params.parse()?)),
-            CreateMessage::NAME => Some(InputRequest::CreateMessage(request.params.parse()?)),
-            ListRoots::NAME => Some(InputRequest::ListRoots),
-            _ => None,
-        };
-        let outcome = match input {
-            Some(input) => {
-                inputs.admit(&input, limits).map_err(RpcError::busy)?;
-                clock.pausing(inputs.answer(input)).await
-            }
-            None => clock.pausing(inputs.answer_custom(request)).await,
+            Elicit::NAME => answer(InputRequest::Elicit(request.params.parse()?)).await,
+            CreateMessage::NAME => answer(InputRequest::CreateMessage(request.params.parse()?)).await,
+            ListRoots::NAME => answer(InputRequest::ListRoots).await,
+            _ => clock.pausing(inputs.answer_custom(request)).await,
         };
         outcome.map_err(|error| error.downcast().map_or_else(RpcError::internal, |error| *error))
     }

@@ -81,7 +81,7 @@ impl ClientBuilder {
             limits: ClientLimits::default(),
             validates_output: cfg!(feature = "validation"),
             checks_capabilities: true,
-            inputs: Inputs::default(),
+            inputs: Inputs::new(),
             observers: Observers::default(),
             middleware: Vec::new(),
             extensions: Vec::new(),
@@ -226,6 +226,12 @@ impl ClientBuilder {
         self
     }
 
+    /// Whether the answer to a form is checked against its schema. It is, given the `validation` feature.
+    pub fn validate_answers(mut self, validate: bool) -> Self {
+        self.setup.inputs.checks_answers = validate;
+        self
+    }
+
     /// Whether a request that needs a capability which a legacy server did not declare fails unsent. It does, as the
     /// protocol demands.
     pub fn check_capabilities(mut self, check: bool) -> Self {
@@ -254,6 +260,7 @@ impl ClientBuilder {
     }
 
     async fn open(self, connector: Box<dyn Connector>) -> Result<Client> {
+        self.setup.limits.check()?;
         let setup = Arc::new(self.setup);
         let link = match self.session {
             Some(session) => handshake::rejoin(&setup, &*connector, session).await?,

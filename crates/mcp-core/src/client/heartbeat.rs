@@ -1,7 +1,7 @@
 //! Pings an idle legacy server, and gives up a connection that has gone dead.
 //!
-//! A busy connection is watched by the timeouts of its requests, and a server with one thread cannot answer a ping
-//! while it works. HTTP has no lasting connection to watch, and a ping there could ask the user to sign in.
+//! A busy connection is watched by the timeouts of its requests. HTTP has no lasting connection to watch, and a ping
+//! there could ask the user to sign in.
 
 use std::sync::Weak;
 use std::time::Duration;
@@ -13,16 +13,25 @@ use crate::types::method::Ping;
 use crate::util::lock;
 use crate::{Error, TransportError};
 
-const MOST_MISSED: usize = 3;
+const MOST_MISSED: u64 = 3;
 
 pub(super) async fn watch(client: Weak<Shared>, interval: Duration) {
-    let mut missed = 0;
+    // Silence proves death only of a server that is known to answer pings, and has been asked nothing else since. One
+    // with a single thread cannot answer while it works, even on a call that was given up.
+    let (mut sent_when_answered, mut missed) = (None, 0);
     loop {
         tokio::time::sleep(interval).await;
         let Some(link) = client.upgrade().map(|client| lock(&client.link).clone()) else { return };
-        missed = if is_due(&link) && misses_ping(&link).await { missed + 1 } else { 0 };
-        if missed == MOST_MISSED {
-            missed = 0;
+        if !is_due(&link) {
+            continue;
+        }
+        let sent_with_ping = link.setup.requests_sent() + 1;
+        if answers_ping(&link).await {
+            (sent_when_answered, missed) = (Some(sent_with_ping), 0);
+            continue;
+        }
+        missed += 1;
+        if missed == MOST_MISSED && sent_when_answered == Some(link.setup.requests_sent() - missed) {
             let cause = format!("the server left {MOST_MISSED} pings in a row unanswered (ping_interval)");
             link.inbox.close(TransportError::failed(cause));
         }
@@ -34,10 +43,13 @@ fn is_due(link: &Link) -> bool {
     is_watched && link.inbox.is_usable() && link.inbox.pending().is_empty()
 }
 
-/// Any reply shows life, even an error. A ping during which another request was sent proves nothing.
-async fn misses_ping(link: &Link) -> bool {
-    let (Ok(ping), sent_before) = (RawRequest::new(Ping::NAME, &()), link.setup.requests_sent()) else { return false };
-    let Err(error @ Error::Timeout(_)) = link.send(&ping).await else { return false };
-    tracing::warn!("the server did not answer a ping: {error}");
-    link.setup.requests_sent() == sent_before + 1
+/// Any reply shows life, even an error.
+async fn answers_ping(link: &Link) -> bool {
+    match async { link.send(&RawRequest::new(Ping::NAME, &())?).await }.await {
+        Ok(_) | Err(Error::Protocol(_)) => true,
+        Err(error) => {
+            tracing::warn!("the server did not answer a ping: {error}");
+            false
+        }
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -11,7 +10,7 @@ use indexmap::IndexSet;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use super::ClientLimits;
 use super::observers::contained;
@@ -25,7 +24,6 @@ use crate::types::{
     ClientCapabilities, CreateMessageParams, CreateMessageResult, ElicitAction, ElicitParams, ElicitResult,
     ElicitUrlParams, InputRequest, InputRequests, ListRootsResult, Method, Root,
 };
-use crate::util::lock;
 use crate::{BoxError, BoxFuture, Error, Result, Revision};
 
 /// How many unfinished URL elicitations are remembered, and how long their ids may be.
@@ -39,6 +37,7 @@ type OnUrlComplete = Box<dyn Fn(&str) + Send + Sync>;
 pub(super) struct Inputs {
     pub(super) elicit: Option<Handler<ElicitParams, ElicitResult>>,
     pub(super) elicits_urls: bool,
+    pub(super) checks_answers: bool,
     pub(super) on_url_complete: Option<OnUrlComplete>,
     pub(super) sample: Option<Handler<CreateMessageParams, CreateMessageResult>>,
     pub(super) samples_with_tools: bool,
@@ -50,6 +49,10 @@ pub(super) struct Inputs {
 }
 
 impl Inputs {
+    pub(super) fn new() -> Self {
+        Self { checks_answers: cfg!(feature = "validation"), ..Self::default() }
+    }
+
     /// Adds the capabilities that the handlers imply.
     pub(super) fn declare(&self, capabilities: &mut ClientCapabilities, revision: Revision) {
         let has_modes = revision >= Revision::V2025_11_25;
@@ -67,27 +70,20 @@ impl Inputs {
         }
     }
 
-    /// Counts a request for the user's time or the model's tokens.
-    pub(super) fn admit(&self, request: &InputRequest, limits: &ClientLimits) -> Result<(), String> {
-        let limit = limits.max_inputs_per_minute;
-        let is_costly = matches!(request, InputRequest::Elicit(_) | InputRequest::CreateMessage(_));
-        if is_costly && lock(&self.allowance).take(limit, Duration::from_mins(1)).is_err() {
-            return Err(format!("the server asked for over {limit} inputs in a minute (max_inputs_per_minute)"));
-        }
-        Ok(())
-    }
-
     pub(super) async fn answer_all(&self, requests: InputRequests, limits: &ClientLimits) -> Result<JsonObject> {
         let limit = limits.max_server_requests;
         if requests.len() > limit {
             return Err(Error::Limit(format!("the server asked for over {limit} inputs (max_server_requests)")));
         }
-        requests.values().try_for_each(|request| self.admit(request, limits)).map_err(Error::Limit)?;
-        let answers = requests.into_iter().map(async |(key, request)| self.answer(request).await.map(|it| (key, it)));
+        let answers =
+            requests.into_iter().map(async |(key, request)| self.answer(request, limits).await.map(|it| (key, it)));
         Ok(try_join_all(answers.collect::<Vec<_>>()).await.map_err(Error::Input)?.into_iter().collect())
     }
 
-    pub(super) async fn answer(&self, request: InputRequest) -> Result<Value, BoxError> {
+    pub(super) async fn answer(&self, request: InputRequest, limits: &ClientLimits) -> Result<Value, BoxError> {
+        if matches!(request, InputRequest::Elicit(_) | InputRequest::CreateMessage(_)) {
+            self.wait_for_turn(limits.max_inputs_per_minute).await;
+        }
         match request {
             InputRequest::Elicit(params) => value(self.elicit(params).await?),
             InputRequest::CreateMessage(params) => {
@@ -140,9 +136,18 @@ impl Inputs {
         }
     }
 
+    /// Spares the user's time and the model's tokens. A refusal would lose the work that a call has done.
+    async fn wait_for_turn(&self, per_minute: u32) {
+        let mut allowance = self.allowance.lock().await;
+        while let Err(wait) = allowance.take(per_minute, Duration::from_mins(1)) {
+            tracing::debug!("a request for input waits {wait:?} (max_inputs_per_minute)");
+            tokio::time::sleep(wait).await;
+        }
+    }
+
     async fn elicit(&self, params: ElicitParams) -> Result<ElicitResult, BoxError> {
-        let schema = match &params {
-            ElicitParams::Form(form) => Some(form.requested_schema.clone()),
+        let form = match &params {
+            ElicitParams::Form(form) => Some(Form::new(&form.requested_schema, self.checks_answers)?),
             ElicitParams::Url(url) if self.elicits_urls => {
                 self.remember(url);
                 None
@@ -152,8 +157,8 @@ impl Inputs {
         let mut result = run(self.elicit.as_ref(), Elicit::NAME, params).await?;
         // What the user typed goes to the server only from a form that they accepted.
         let given = result.content.take().unwrap_or_default();
-        let schema = schema.filter(|_| result.action == ElicitAction::Accept);
-        result.content = schema.map(|schema| filled_in(schema, given)).transpose()?;
+        let form = form.filter(|_| result.action == ElicitAction::Accept);
+        result.content = form.map(|form| form.fill_in(given)).transpose()?;
         Ok(result)
     }
 
@@ -185,14 +190,26 @@ fn check_root(Root { uri, .. }: &Root) -> Result<(), String> {
     }
 }
 
-/// The form with the `given` fields and the defaults of the rest, repaired as a tool's arguments are.
-fn filled_in(schema: JsonObject, given: JsonObject) -> Result<JsonObject, String> {
-    let mut content = defaults_of(&schema);
-    content.extend(given.into_iter().filter(|(_, value)| !value.is_null()));
-    // A schema that cannot be used is no fault of the answer's.
-    let Ok(checker) = Checker::for_schema(schema) else { return Ok(content) };
-    let checked = checker.decode(RawJson::from(content).as_str());
-    checked.map_err(|problem| format!("the answer does not fit the form: {}", printable(problem)))
+/// What a form is answered with: its defaults, and the rules for its fields if they are checked.
+struct Form {
+    content: JsonObject,
+    checker: Option<Checker>,
+}
+
+impl Form {
+    fn new(schema: &JsonObject, is_checked: bool) -> Result<Self, RpcError> {
+        let checker = is_checked.then(|| Checker::for_schema(schema.clone())).transpose();
+        let unusable = |why| RpcError::invalid_params(format!("Invalid params: requestedSchema: {}", printable(why)));
+        Ok(Self { content: defaults_of(schema), checker: checker.map_err(unusable)? })
+    }
+
+    /// Repairs what was `given` as a tool's arguments are.
+    fn fill_in(mut self, given: JsonObject) -> Result<JsonObject, String> {
+        self.content.extend(given.into_iter().filter(|(_, value)| !value.is_null()));
+        let Some(checker) = self.checker else { return Ok(self.content) };
+        let checked = checker.decode(RawJson::from(self.content).as_str());
+        checked.map_err(|problem| format!("the answer does not fit the form: {}", printable(problem)))
+    }
 }
 
 fn defaults_of(schema: &JsonObject) -> JsonObject {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::MessageLimits;
+use crate::{Error, MessageLimits, Result};
 
 /// How long a client waits and how much it takes.
 ///
@@ -19,12 +19,12 @@ pub struct ClientLimits {
     pub timeout: Duration,
     /// How long progress can keep a request going, unless its own timeout is longer. The default is 1 hour.
     pub max_request_time: Duration,
-    /// How long an idle legacy server on a stream, such as stdio, goes without a ping. After three that time out, the
-    /// connection has failed. The default is 1 minute, and `Duration::MAX` sends none.
+    /// How long an idle legacy server on a stream, such as stdio, goes without a ping. If it answers one and then
+    /// misses three, the connection has failed. The default is 1 minute, and `Duration::MAX` sends none.
     pub ping_interval: Duration,
     /// How often one call may be asked for input. The default is 32.
     pub max_input_rounds: usize,
-    /// How often the server may ask the user or the model, over all calls. The default is 1,000.
+    /// How often the server may ask the user or the model, over all calls. More wait their turn. The default is 1,000.
     pub max_inputs_per_minute: u32,
     /// How many of the server's requests are answered at once. The default is 10,000.
     pub max_server_requests: usize,
@@ -51,5 +51,18 @@ impl Default for ClientLimits {
             max_list_bytes: 128 << 20,
             max_cache_bytes: 32 << 20,
         }
+    }
+}
+
+impl ClientLimits {
+    pub(super) fn check(&self) -> Result<()> {
+        let problem = if self.ping_interval.is_zero() {
+            "the limit ping_interval must not be zero; `Duration::MAX` sends no pings"
+        } else if self.max_inputs_per_minute == 0 {
+            "the limit max_inputs_per_minute must be at least 1"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Setup(problem.into()))
     }
 }

@@ -10,9 +10,9 @@ use super::cache::Key;
 use super::clock::Moment;
 use super::pending::Awaited;
 use super::request::{WireParams, raw};
-use super::{Connection, Connector, Inbox, Next, Outgoing, RawRequest, ServerDescription};
+use super::{Backoff, Connection, Connector, Inbox, Next, Outgoing, RawRequest, ServerDescription};
 use crate::json::RawJson;
-use crate::jsonrpc::{Frame, RawResult};
+use crate::jsonrpc::{ErrorCode, Frame, RawResult, RpcError};
 use crate::types::method::{Discover, Initialize, SetLevel};
 use crate::types::notification::Cancelled;
 use crate::types::{CancelledParams, Method, NotificationMethod, SetLevelParams, meta};
@@ -75,7 +75,21 @@ impl Link {
         Ok(result)
     }
 
+    /// A request that was refused for its rate did not run, and waits for its turn if that is near.
     pub(super) async fn send(&self, request: &RawRequest) -> Result<RawResult> {
+        let (mut backoff, mut patience) =
+            (Backoff::default(), request.options.timeout.unwrap_or(self.setup.limits.timeout));
+        loop {
+            let outcome = self.send_once(request).await;
+            let Some(turn) = outcome.as_ref().err().and_then(next_turn) else { return outcome };
+            let wait = backoff.after(Duration::ZERO, false).max(turn);
+            let Some(left) = patience.checked_sub(wait) else { return outcome };
+            patience = left;
+            Box::pin(tokio::time::timeout(wait, self.inbox.ended())).await.ok();
+        }
+    }
+
+    async fn send_once(&self, request: &RawRequest) -> Result<RawResult> {
         let id = self.setup.next_id.fetch_add(1, Ordering::Relaxed);
         match &self.setup.middleware[..] {
             [] => self.exchange(id, request).await,
@@ -167,6 +181,12 @@ impl Link {
         }
         outcome
     }
+}
+
+/// How long until a server that limits rates has room, if that is at most a second.
+fn next_turn(refusal: &Error) -> Option<Duration> {
+    let Error::Protocol(RpcError { code: ErrorCode::BUSY, data: Some(data), .. }) = refusal else { return None };
+    data["retryAfterMs"].as_u64().filter(|millis| *millis <= 1000).map(Duration::from_millis)
 }
 
 impl Drop for Link {

@@ -104,6 +104,7 @@ impl Client {
     ) -> Result<Vec<T>> {
         let limits = self.0.setup.limits;
         let (mut items, mut cursors, mut cursor, mut bytes) = (Vec::new(), HashSet::new(), None, 0);
+        let (mut known, mut indexed) = (HashSet::new(), 0);
         for _ in 0..limits.max_pages {
             let call = self.request_raw(M::NAME, PaginatedParams { extra: params.clone(), ..page_at(cursor) });
             let page = if fresh { call.fresh() } else { call }.await?;
@@ -113,14 +114,16 @@ impl Client {
                 return Err(Error::Limit(format!("{} gave more than {limit} bytes (max_list_bytes)", M::NAME)));
             }
             let (mut more, next) = (pages.split)(page.parse()?);
+            // Some servers ignore the cursor and repeat themselves. Others keep their place behind a constant one.
             let repeats = next.as_ref().is_some_and(|next| !cursors.insert(next.clone()));
             if repeats {
-                tracing::warn!("{} gave the same cursor twice, so the list ends there", M::NAME);
-                let known: HashSet<_> = items.iter().map(pages.key).collect();
+                known.extend(items[indexed..].iter().map(|item| (pages.key)(item).to_owned()));
+                indexed = items.len();
                 more.retain(|item| !known.contains((pages.key)(item)));
             }
+            let is_last = next.is_none() || repeats && more.is_empty();
             items.append(&mut more);
-            if repeats || next.is_none() {
+            if is_last {
                 return Ok(items);
             }
             cursor = next;

@@ -28,8 +28,7 @@ struct Derived {
     exact: JsonObject,
     /// A result that holds none of these texts fits. `None` if any result may not.
     suspects: Option<Vec<Finder<'static>>>,
-    /// There is none without the `validation` feature.
-    validator: OnceLock<Option<Validator>>,
+    validator: OnceLock<Result<Validator, SchemaError>>,
 }
 
 impl OutputCheck {
@@ -44,6 +43,7 @@ impl OutputCheck {
     pub(crate) fn check(&self, data: &RawJson) -> Result<(), DecodeError> {
         match &self.0 {
             Source::RunTime(checker) => checker.check(&data.parse()?),
+            Source::Type(..) if !cfg!(feature = "validation") => Ok(()),
             Source::Type(describe, derived) => derived.get_or_init(|| Derived::new(*describe)).check(data),
         }
     }
@@ -62,8 +62,8 @@ impl Derived {
         if self.suspects.as_ref().is_some_and(|suspects| !suspects.iter().any(is_in_data)) {
             return Ok(());
         }
-        let validator = self.validator.get_or_init(|| Validator::new(&self.exact, Origin::Type, "type").ok());
-        validator.as_ref().map_or(Ok(()), |validator| validator.check(&data.parse()?))
+        let validator = self.validator.get_or_init(|| Validator::new(&self.exact, Origin::Type, "type"));
+        validator.as_ref().map_err(|unusable| DecodeError::new("", unusable.to_string()))?.check(&data.parse()?)
     }
 }
 

@@ -58,13 +58,16 @@ impl Server {
         // As tasks, the two halves wake each other without going through the thread that called `block_on`.
         let mut halves = JoinSet::new();
         let reading = halves.spawn(connection.run(reader)).id();
-        halves.spawn(async move { link.outlet.write_to(writer).await });
+        let writing = link.clone();
+        halves.spawn(async move { writing.outlet.write_to(writer).await });
         let first = halves.join_next_with_id().await.expect("two tasks were spawned");
         let (ended, mut result) = first.map_err(TransportError::failed)?;
         if ended == reading {
             // A peer that has stopped reading must not keep us waiting to write.
-            let last = tokio::time::timeout(self.limits().end_of_input_drain, halves.join_next()).await;
-            result = result.and(last.ok().flatten().and_then(|written| written.ok()).unwrap_or(Ok(())));
+            match link.outlet.unless_stalled(self.limits().end_of_input_drain, halves.join_next()).await {
+                Some(written) => result = result.and(written.and_then(Result::ok).unwrap_or(Ok(()))),
+                None => tracing::warn!("dropped replies that the client does not read (end_of_input_drain)"),
+            }
         }
         match result {
             Err(error) if !is_peer_gone(&error) => Err(error.into()),
@@ -109,7 +112,7 @@ impl Connection {
         };
         server.0.hub.each_call_of(&self.id, |ctx| ctx.signal(|state| state.hung_up = true));
         if !result.as_ref().is_err_and(is_peer_gone) {
-            let _ = tokio::time::timeout(server.limits().end_of_input_drain, self.admission.idle()).await;
+            self.link.outlet.unless_stalled(server.limits().end_of_input_drain, self.admission.idle()).await;
         }
         result
     }
@@ -136,10 +139,9 @@ impl Connection {
 
     /// Nothing is read meanwhile, so the end of the input would go unseen.
     async fn wait_for_room(&self, reader: &mut impl MessageReader) -> std::io::Result<()> {
-        let patience = self.server.limits().end_of_input_drain;
-        while !self.link.outlet.room_unless_stalled(patience.max(LEAST_PATIENCE)).await {
+        let (outlet, patience) = (&self.link.outlet, self.server.limits().end_of_input_drain.max(LEAST_PATIENCE));
+        while outlet.unless_stalled(patience, outlet.room()).await.is_none() {
             if reader.has_hung_up() {
-                tracing::warn!("the client closed our input and does not read its replies (end_of_input_drain)");
                 return Err(ErrorKind::BrokenPipe.into());
             }
         }
@@ -182,7 +184,7 @@ impl Connection {
     }
 
     fn reject(&self, invalid: InvalidMessage) {
-        if !self.server.fail_ask(&invalid, &self.caller) && invalid.expects_reply {
+        if !self.server.fail_own_ask(&invalid, &self.caller) && invalid.expects_reply {
             self.link.outlet.push(invalid.to_frame());
         }
     }

@@ -3,6 +3,7 @@
 use std::panic::AssertUnwindSafe;
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use futures_util::{FutureExt, Stream, StreamExt, future, stream};
 
 use super::change::{Happening, Observation, unreachable_replicas};
@@ -80,12 +81,15 @@ impl Server {
         in_background(work, observation)
     }
 
-    /// Fails the ask that an unreadable message was meant to answer, so that its call does not wait on.
-    /// Returns whether there was one on this replica.
+    /// Fails the ask that an unreadable message was meant to answer, on any replica, so that its call does not wait on.
     #[doc(hidden)]
-    pub fn fail_ask(&self, invalid: &InvalidMessage, caller: &Caller) -> bool {
-        let answer = |id| Happening::Answer { sender: caller.sender(), id, answer: Err(invalid.error.clone()) };
-        invalid.id.clone().is_some_and(|id| self.0.hub.deliver(answer(id)).is_none())
+    pub async fn fail_ask(&self, invalid: &InvalidMessage, caller: &Caller) {
+        OptionFuture::from(failed_answer(invalid, caller).and_then(|answer| self.route(answer, caller))).await;
+    }
+
+    /// The same for an ask of this replica. Returns whether there was one.
+    pub(super) fn fail_own_ask(&self, invalid: &InvalidMessage, caller: &Caller) -> bool {
+        failed_answer(invalid, caller).is_some_and(|answer| self.0.hub.deliver(answer).is_none())
     }
 
     fn response(&self, response: Response, caller: &Caller) -> Exchange {
@@ -150,6 +154,10 @@ impl Server {
 async fn answer(ctx: Context) -> Outgoing {
     let reply = scoped(&ctx, async || Ok(Next::outermost(ctx.clone()).run().await?)).await;
     era::lower(&ctx, reply.map_err(ToolError::into_rpc_error))
+}
+
+fn failed_answer(invalid: &InvalidMessage, caller: &Caller) -> Option<Happening> {
+    Some(Happening::Answer { sender: caller.sender(), id: invalid.id.clone()?, answer: Err(invalid.error.clone()) })
 }
 
 fn in_background(work: Vec<BoxFuture<'static, Option<Outgoing>>>, observation: Option<Observation>) -> Exchange {

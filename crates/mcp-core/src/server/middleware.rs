@@ -5,6 +5,8 @@ use futures_util::FutureExt;
 use super::{Context, Primitive, Reply, methods};
 use crate::BoxFuture;
 use crate::jsonrpc::RpcError;
+use crate::types::Method;
+use crate::types::method::Ping;
 
 /// Wraps the handling of requests. Any `async` function or closure of the same shape is one.
 ///
@@ -72,7 +74,8 @@ impl Next {
 }
 
 fn admit(ctx: &Context) -> Result<(), RpcError> {
-    if ctx.principal().is_some() {
+    // A busy server must not be taken for a dead one.
+    if ctx.principal().is_some() && ctx.method() != Ping::NAME {
         ctx.server().0.rate.admit(ctx.principal())?;
     }
     let Some(primitive) = ctx.primitive() else { return Ok(()) };

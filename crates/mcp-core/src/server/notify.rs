@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::context::State;
 use super::limits::SECOND;
 use super::{Context, Outgoing};
 use crate::jsonrpc::Frame;
@@ -39,10 +40,10 @@ impl Context {
 
     /// Sends any notification ahead of the response, unless the client's revision lacks it.
     pub async fn notify<N: NotificationMethod>(&self, _method: N, params: &N::Params) {
-        let is_log_on_listen_stream =
-            N::NAME == notification::LoggingMessage::NAME && self.method() == method::SubscriptionsListen::NAME;
+        let wants_no_log = self.method() == method::SubscriptionsListen::NAME
+            || self.revision().is_modern() && self.0.lifted.log_level.is_none();
         if N::REVISIONS.contains(&self.revision())
-            && !is_log_on_listen_stream
+            && !(N::NAME == notification::LoggingMessage::NAME && wants_no_log)
             && let Some(message) = notification_of(N::NAME, params)
         {
             while let Err(wait) = self.count_notification() {
@@ -63,7 +64,8 @@ impl Context {
 
     async fn report(&self, done: f64, total: Option<f64>, message: Option<String>) {
         let Some(token) = self.0.lifted.progress_token.clone().filter(|_| done.is_finite()) else { return };
-        if self.count_notification().is_err() && total != Some(done) {
+        let has_grown = |state: &State| state.last_progress.is_none_or(|last| done > last);
+        if !has_grown(&self.state()) || self.count_notification().is_err() && total != Some(done) {
             // A loop that only reports must still give way, or it could never be cancelled.
             return tokio::task::coop::consume_budget().await;
         }
@@ -73,7 +75,7 @@ impl Context {
         self.room().await;
         // Checked and queued under one lock, so that concurrent reports still go out in increasing order.
         self.signal(|state| {
-            if self.is_open(state) && state.last_progress.is_none_or(|last| done > last) {
+            if self.is_open(state) && has_grown(state) {
                 state.last_progress = Some(done);
                 state.outbox.push_back(message);
             }
@@ -90,6 +92,10 @@ impl Context {
     }
 
     fn count_notification(&self) -> Result<(), Duration> {
+        // No client is on the other end of a resumed call.
+        if self.caller().resumed.is_some() {
+            return Ok(());
+        }
         self.state().notifications.take(self.server().limits().max_notifications_per_second, SECOND)
     }
 
@@ -97,7 +103,7 @@ impl Context {
         self.wait_until(|state| state.outbox.len() < OUTBOX_LENGTH || state.closed).await;
     }
 
-    fn is_open(&self, state: &super::context::State) -> bool {
+    fn is_open(&self, state: &State) -> bool {
         !state.closed && !self.caller().cannot_stream
     }
 }

@@ -78,7 +78,6 @@ impl<R> LineReader<R> {
         Self { source, buffer: BytesMut::new(), searched: 0, max_bytes, state: Line::Reading }
     }
 
-    #[cfg(unix)]
     pub(super) fn source(&self) -> &R {
         &self.source
     }

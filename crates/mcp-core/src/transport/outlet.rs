@@ -26,8 +26,8 @@ pub(crate) struct Outlet {
     queue: Mutex<Queue>,
     /// Includes the batch that is being written, and is 0 once closed. It changes only under the queue's lock.
     unwritten_bytes: AtomicUsize,
-    /// A blocked write is tried again only when the peer has read some of it.
-    write_attempts: AtomicUsize,
+    /// A blocked write is tried again only when the peer has read some of it, so this stands still if it does not.
+    blocked_writes: AtomicUsize,
     filled: Notify,
     drained: Notify,
 }
@@ -63,13 +63,15 @@ impl Outlet {
         }
     }
 
-    /// As [`Self::room`], but it gives false once the peer has read nothing for `patience`.
-    pub(crate) async fn room_unless_stalled(&self, patience: Duration) -> bool {
+    /// Waits for `future` for `patience`, and again for as long as the peer is working through a backlog.
+    pub(crate) async fn unless_stalled<F: Future>(&self, patience: Duration, future: F) -> Option<F::Output> {
+        let mut future = pin!(future);
         loop {
-            let before = self.write_attempts.load(Relaxed);
-            let has_room = tokio::time::timeout(patience, self.room()).await.is_ok();
-            if has_room || self.write_attempts.load(Relaxed) == before {
-                return has_room;
+            let before = self.blocked_writes.load(Relaxed);
+            let outcome = tokio::time::timeout(patience, &mut future).await.ok();
+            let has_backlog = self.is_full() || lock(&self.queue).closed;
+            if outcome.is_some() || !has_backlog || self.blocked_writes.load(Relaxed) == before {
+                return outcome;
             }
         }
     }
@@ -103,8 +105,11 @@ impl Outlet {
             let bytes: usize = frames.iter().map(Frame::len).sum();
             let mut writing = pin!(writer.write(frames));
             let counted = poll_fn(|cx| {
-                self.write_attempts.fetch_add(1, Relaxed);
-                writing.as_mut().poll(cx)
+                let written = writing.as_mut().poll(cx);
+                if written.is_pending() {
+                    self.blocked_writes.fetch_add(1, Relaxed);
+                }
+                written
             });
             counted.await.inspect_err(|_| self.close())?;
             self.release(bytes);

@@ -224,3 +224,21 @@ async fn a_legacy_server_is_asked_only_for_what_it_declared() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_was_refused_for_its_rate_waits_for_a_turn_that_is_near() {
+    let (client, mut peer) = connect(builder(), MODERN).await;
+    let busy = |millis: Option<u32>| json!({"code": -31000, "message": "busy", "data": {"retryAfterMs": millis}});
+    let (result, _) = tokio::join!(client.call("a", ()), async {
+        peer.refuse("tools/call", busy(Some(1))).await;
+        peer.refuse("tools/call", busy(Some(1000))).await;
+        peer.answer("tools/call", text("ok")).await
+    });
+    assert_eq!(result.unwrap().text(), "ok");
+    for (millis, timeout) in [(Some(1001), 60_000), (None, 60_000), (Some(1000), 999)] {
+        let call = client.call("a", ()).timeout(Duration::from_millis(timeout));
+        assert!(
+            tokio::join!(call, peer.refuse("tools/call", busy(millis))).0.unwrap_err().to_string().contains("busy")
+        );
+    }
+}

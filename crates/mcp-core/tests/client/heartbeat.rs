@@ -27,20 +27,24 @@ async fn an_idle_legacy_server_is_pinged_and_given_up_after_three_misses_in_a_ro
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_that_is_at_work_is_left_alone() {
+async fn a_server_that_is_at_work_or_never_answers_pings_is_left_alone() {
     let (client, mut peer) = connect(builder(), LEGACY).await;
-    for _ in 0..2 {
+    ignore_pings(&mut peer).await;
+    peer.answer("ping", json!({})).await;
+    let (result, ()) = join!(client.call("slow", ()).timeout(60 * MINUTE), async {
+        peer.expect("tools/call").await;
+        peer.expect("notifications/cancelled").await;
+    });
+    result.unwrap_err();
+    ignore_pings(&mut peer).await;
+    peer.still_serves(&client).await;
+}
+
+async fn ignore_pings(peer: &mut Peer) {
+    for _ in 0..5 {
         peer.expect("ping").await;
         peer.expect("notifications/cancelled").await;
     }
-    peer.expect("ping").await;
-    let (result, ()) = join!(client.call("slow", ()).timeout(Duration::MAX), async {
-        let request = peer.expect("tools/call").await;
-        peer.expect("notifications/cancelled").await;
-        assert!(timeout(60 * MINUTE, peer.read()).await.is_err());
-        peer.reply(&request, text("done")).await;
-    });
-    assert_eq!(result.unwrap().text(), "done");
 }
 
 #[tokio::test(start_paused = true)]

@@ -246,6 +246,9 @@ async fn an_answer_is_repaired_and_one_that_does_not_fit_its_form_is_not_sent() 
     };
     let (_client, mut peer) = connect(answering("30"), LEGACY).await;
     assert_eq!(peer.ask("elicitation/create", form()).await["result"], accepted());
+    let mut unusable = form();
+    unusable["requestedSchema"]["$schema"] = "https://example.com/another-dialect".into();
+    assert_eq!(peer.ask("elicitation/create", unusable).await["error"]["code"], -32602);
 
     let (client, mut peer) = connect(answering("thirty"), MODERN).await;
     let (result, _) = join!(client.call("a", ()), peer.answer("tools/call", asks_form()));

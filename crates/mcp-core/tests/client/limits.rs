@@ -132,18 +132,16 @@ async fn a_request_of_one_hour() {
 async fn a_thousand_inputs_in_a_minute() {
     let declining = || builder().on_elicit(|_| async { Ok(ElicitResult::decline()) });
     let form = json!({"message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}});
-    let (_client, mut peer) = connect(declining(), LEGACY).await;
-    for (allowed, wait) in [(1000, 600), (10, 0)] {
-        for _ in 0..allowed {
+    let ((_client, mut peer), start) = (connect(declining(), LEGACY).await, Instant::now());
+    for (count, millis) in [(1000, 0), (10, 600)] {
+        for _ in 0..count {
             assert_eq!(peer.ask("elicitation/create", form.clone()).await["result"]["action"], "decline");
         }
-        assert_eq!(peer.ask("elicitation/create", form.clone()).await["error"]["code"], -31000);
-        sleep(Duration::from_millis(wait)).await;
+        assert_eq!(start.elapsed(), Duration::from_millis(millis));
     }
 
-    let (client, _peer) = connect(declining(), MODERN).await;
-    let ask = json!({"method": "elicitation/create", "params": form});
-    let asks = |count: u32| serde_json::from_value((0..count).map(|key| (key.to_string(), ask.clone())).collect());
-    assert!(!is_past("max_inputs_per_minute", client.answer(asks(1000).unwrap()).await));
-    assert!(is_past("max_inputs_per_minute", client.answer(asks(1).unwrap()).await));
+    let ((client, _peer), start) = (connect(declining(), MODERN).await, Instant::now());
+    let asks = (0..2000).map(|key| (key.to_string(), json!({"method": "elicitation/create", "params": form})));
+    assert_eq!(client.answer(serde_json::from_value(asks.collect()).unwrap()).await.unwrap().len(), 2000);
+    assert_eq!(start.elapsed(), Duration::from_mins(1));
 }

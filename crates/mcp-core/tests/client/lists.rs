@@ -42,6 +42,13 @@ async fn a_repeated_cursor_ends_the_list_without_duplicates() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_constant_cursor_is_followed_while_it_gives_more() {
+    let mut pages = [("a", Some("scroll")), ("b", Some("scroll")), ("c", Some("scroll")), ("d", None)].into_iter();
+    let names = list(builder(), |_| pages.next().map(|(name, next)| page(name, next)).unwrap());
+    assert_eq!(names.await.unwrap(), ["a", "b", "c", "d"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stale_cursor_starts_the_list_again() {
     let mut pages = [page("old", Some("1")), Value::Null, page("new", None)].into_iter();
     assert_eq!(list(builder(), |_| pages.next().unwrap()).await.unwrap(), ["new"]);

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use mcp_core::server::{Context, Edits, InProcess, Kind, Next, NoArguments, Server, ServerTool};
-use mcp_core::types::LoggingLevel;
+use mcp_core::types::{LoggingLevel, LoggingMessageParams, notification};
 use serde_json::json;
 
 use crate::peer::*;
@@ -111,6 +111,24 @@ async fn logs_are_sent_only_at_the_level_asked_for() {
     legacy.request("logging/setLevel", json!({"level": "warning"})).await;
     legacy.start("tools/call", json!({"name": "log"})).await;
     assert_eq!(legacy.next().await["params"], major);
+}
+
+#[tokio::test]
+async fn a_modern_request_without_a_level_gets_no_log_by_any_means() {
+    let server = server_of(ServerTool::new("log", |_: NoArguments, ctx: Context| async move {
+        ctx.notify(notification::LoggingMessage, &LoggingMessageParams::new(LoggingLevel::Error, "unasked")).await;
+        Ok("done")
+    }));
+    assert_eq!(text(&Peer::new(&server, MODERN).await.call("log", json!({})).await), "done");
+}
+
+#[tokio::test]
+async fn a_legacy_client_hears_only_of_the_lists_that_it_was_offered() {
+    let server = builder().offer(Kind::Resource).build().unwrap();
+    let mut peer = Peer::new(&server, LEGACY).await;
+    server.add(tools::echo()).await.unwrap();
+    server.list_changed(Kind::Resource).await.unwrap();
+    assert_eq!(peer.next().await["method"], "notifications/resources/list_changed");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,4 +1,4 @@
-//! A client that has closed our input behind requests that we have not read, since its replies are piling up.
+//! A client that has closed our input while its replies are piling up.
 
 use std::io;
 use std::time::Duration;
@@ -34,29 +34,36 @@ impl<R: MessageReader> MessageReader for HungUp<R> {
     }
 }
 
-/// Serves a call with a reply of 2 MiB, and some with small ones.
-fn serve() -> (JoinHandle<mcp_core::Result<()>>, DuplexStream) {
+/// Serves `calls`. The tool `large` has a reply of 2 MiB.
+fn serve(calls: &[&str]) -> (JoinHandle<mcp_core::Result<()>>, DuplexStream) {
     let large = ServerTool::new("large", |_: NoArguments, _| async { Ok("x".repeat(2 << 20)) });
     let meta = json!({meta::PROTOCOL_VERSION: MODERN, meta::CLIENT_CAPABILITIES: {}});
     let call =
         |name| json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "_meta": meta}});
-    let requests = ["large", "a", "b", "c"].map(|name| format!("{}\n", call(name))).concat();
+    let requests = String::from_iter(calls.iter().map(|name| format!("{}\n", call(name))));
     let (output, replies) = tokio::io::duplex(64 << 10);
     (tokio::spawn(async move { server_of(large).serve(HungUp((requests, output))).await }), replies)
 }
 
+/// The end of the input is seen while a reply is being written, while one waits to be made, or not until there is room.
+const CALLS: [&[&str]; 3] = [&["large"], &["large", "large"], &["large", "a", "b", "c"]];
+
 #[tokio::test(start_paused = true)]
 async fn one_that_reads_nothing_is_given_up() {
-    let ((serving, _replies), start) = (serve(), Instant::now());
-    serving.await.unwrap().unwrap();
-    assert_eq!(start.elapsed().as_secs(), 10);
+    for calls in CALLS {
+        let ((serving, _replies), start) = (serve(calls), Instant::now());
+        serving.await.unwrap().unwrap();
+        assert!((5..=15).contains(&start.elapsed().as_secs()), "{calls:?} took {:?}", start.elapsed());
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn one_that_reads_slowly_loses_nothing() {
-    let ((_serving, mut replies), mut read) = (serve(), Vec::new());
-    while (&mut replies).take(64 << 10).read_buf(&mut read).await.unwrap() > 0 {
-        sleep(Duration::from_secs(2)).await;
+    for calls in CALLS {
+        let ((_serving, mut replies), mut read) = (serve(calls), Vec::new());
+        while (&mut replies).take(64 << 10).read_buf(&mut read).await.unwrap() > 0 {
+            sleep(Duration::from_secs(2)).await;
+        }
+        assert_eq!(read.iter().filter(|byte| **byte == b'\n').count(), calls.len());
     }
-    assert_eq!(read.iter().filter(|byte| **byte == b'\n').count(), 4);
 }

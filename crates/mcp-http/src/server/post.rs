@@ -23,7 +23,7 @@ impl Route {
     pub(super) async fn post(&self, visitor: Visitor, bytes: Bytes) -> Answer {
         let message = match Message::parse(bytes, self.endpoint.server.limits().message) {
             Ok(message) => message,
-            Err(invalid) => return Err(self.reject(visitor, invalid)),
+            Err(invalid) => return Err(Box::pin(self.reject(visitor, invalid)).await),
         };
         let id = if let Message::Request(request) = &message { Some(request.id.clone()) } else { None };
         let answer = async {
@@ -43,10 +43,10 @@ impl Route {
     }
 
     /// An unreadable answer to an ask fails that ask, so that its call does not wait on.
-    fn reject(&self, visitor: Visitor, invalid: InvalidMessage) -> Refusal {
+    async fn reject(&self, visitor: Visitor, invalid: InvalidMessage) -> Refusal {
         if let Some(id) = visitor.session_id() {
             let caller = Caller::default().with_session_id(id).with_principal(visitor.principal.clone());
-            self.endpoint.server.fail_ask(&invalid, &caller);
+            self.endpoint.server.fail_ask(&invalid, &caller).await;
         }
         Refusal::unreadable(invalid)
     }

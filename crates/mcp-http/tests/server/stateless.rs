@@ -94,14 +94,16 @@ async fn overlapping_calls_with_one_id_get_their_own_answers_on_any_replica() {
     assert_eq!(text_of(&second.messages().await[0]), "y:false");
 }
 
-#[tokio::test]
-async fn an_unreadable_answer_fails_its_ask() {
-    let app = App::stateless();
-    let peer = app.open(LEGACY, json!({"elicitation": {}})).await;
-    let mut call = app.send(peer.call("confirm", json!({"text": "x"}))).await;
-    let answer = json!({"jsonrpc": "2.0", "id": call.message().await.unwrap()["id"], "error": "no"});
-    app.send(peer.post(answer)).await.refused(400, -32600, "error").await;
-    assert_eq!(call.messages().await[0]["result"]["isError"], true);
+#[tokio::test(start_paused = true)]
+async fn an_unreadable_answer_fails_its_ask_from_any_replica() {
+    let replicas = App::replicas::<2>(HttpOptions::default());
+    let peer = replicas[0].open(LEGACY, json!({"elicitation": {}})).await;
+    for replica in &replicas {
+        let mut call = replicas[0].send(peer.call("confirm", json!({"text": "x"}))).await;
+        let answer = json!({"jsonrpc": "2.0", "id": call.message().await.unwrap()["id"], "error": "no"});
+        replica.send(peer.post(answer)).await.refused(400, -32600, "error").await;
+        assert_eq!(call.messages().await[0]["result"]["isError"], true);
+    }
 }
 
 #[tokio::test(start_paused = true)]

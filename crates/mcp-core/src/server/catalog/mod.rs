@@ -162,8 +162,7 @@ impl Catalog {
         for list in &changed {
             self.shelves[*list as usize].pages = Mutex::default();
         }
-        let kinds = [Kind::Tool, Kind::Prompt, Kind::Resource];
-        Ok(kinds.into_iter().filter(|kind| changed.iter().any(|list| list.kind() == *kind)).collect())
+        Ok(Kind::ALL.into_iter().filter(|kind| changed.iter().any(|list| list.kind() == *kind)).collect())
     }
 
     fn problems(&self, edits: &Edits, server: &Attachments) -> Vec<String> {

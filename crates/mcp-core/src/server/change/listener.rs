@@ -78,9 +78,12 @@ impl Listeners {
         }
     }
 
-    /// How many topics other than `topic` a session's stream follows, if it has a stream.
-    pub(super) fn topics_besides(&mut self, session: &str, topic: &Topic) -> Option<usize> {
-        self.mailbox_of(session).map(|mailbox| mailbox.topics.len() - usize::from(mailbox.topics.contains(topic)))
+    /// How many resources other than `topic` a session's stream follows, if it has a stream.
+    pub(super) fn resources_besides(&mut self, session: &str, topic: &Topic) -> Option<usize> {
+        let topics = &self.mailbox_of(session)?.topics;
+        // The lists come first, and are never removed.
+        let lists = topics.iter().take_while(|topic| matches!(topic, Topic::List(_))).count();
+        Some(topics.len() - lists - usize::from(topics.contains(topic)))
     }
 
     /// Closes a session's stream, unless it is the one named `except`.
@@ -199,11 +202,6 @@ impl Listener {
         let listeners = lock(&self.server.0.hub.listeners);
         let topics = listeners.mailboxes.get(&self.id).into_iter().flat_map(|mailbox| &mailbox.topics);
         topics.filter_map(|topic| if let Topic::Resource(uri) = topic { Some(uri.clone()) } else { None }).collect()
-    }
-
-    /// A session follows every list, in case the server comes to offer it.
-    pub(super) fn is_about_absent_list(&self, note: &Note) -> bool {
-        matches!(note.topic, Topic::List(kind) if !self.server.catalog().offers(kind))
     }
 
     pub(super) fn announce_own_topics(&self) {

@@ -17,9 +17,6 @@ use crate::types::{LoggingLevel, Method, SetLevelParams, SubscribeParams};
 use crate::unguessable_id;
 use crate::util::lock;
 
-/// A session follows these lists without asking.
-const LISTS: [Kind; 3] = [Kind::Tool, Kind::Prompt, Kind::Resource];
-
 /// The notifications of a legacy session that belong to no request.
 ///
 /// It ends when the session does, when the session opens another, or at shutdown.
@@ -62,8 +59,9 @@ impl SessionStream {
         session: &Session,
         stream: String,
     ) -> Result<Self, RpcError> {
-        let lists = LISTS.map(Topic::List);
-        let topics = lists.into_iter().chain(session.subscriptions.iter().cloned().map(Topic::Resource)).collect();
+        // A session follows, without asking, the lists that it was told of.
+        let lists = Kind::ALL.into_iter().filter(|kind| server.catalog().offers(*kind)).map(Topic::List);
+        let topics = lists.chain(session.subscriptions.iter().cloned().map(Topic::Resource)).collect();
         Listener::for_client(server, Audience::Session { id, stream }, topics).map(Self)
     }
 }
@@ -72,12 +70,7 @@ impl Stream for SessionStream {
     type Item = Outgoing;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Outgoing>> {
-        loop {
-            let note = task::ready!(self.0.poll_next_unpin(cx));
-            if !note.as_ref().is_some_and(|note| self.0.is_about_absent_list(note)) {
-                return Poll::Ready(note.map(|note| note.to_message(None)));
-            }
-        }
+        self.0.poll_next_unpin(cx).map(|note| Some(note?.to_message(None)))
     }
 }
 
@@ -118,9 +111,9 @@ fn requested_change(ctx: &Context, id: &str) -> Result<Option<SessionChange>, Rp
         return Ok(Some(SessionChange::Unsubscribe(uri)));
     }
     if ctx.caller().connected {
-        let topics = lock(&ctx.server().0.hub.listeners).topics_besides(id, &Topic::Resource(uri.clone()));
-        let topics = topics.ok_or_else(|| RpcError::busy("Too many streams are open (max_listen_streams)"))?;
-        within_subscription_limit(ctx, topics - LISTS.len() + 1)?;
+        let others = lock(&ctx.server().0.hub.listeners).resources_besides(id, &Topic::Resource(uri.clone()));
+        let others = others.ok_or_else(|| RpcError::busy("Too many streams are open (max_listen_streams)"))?;
+        within_subscription_limit(ctx, others + 1)?;
     }
     Ok(may_subscribe(ctx, &uri)?.then_some(SessionChange::Subscribe(uri)))
 }

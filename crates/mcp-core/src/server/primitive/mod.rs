@@ -42,6 +42,10 @@ pub enum Kind {
     Resource,
 }
 
+impl Kind {
+    pub(super) const ALL: [Self; 3] = [Self::Tool, Self::Prompt, Self::Resource];
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {

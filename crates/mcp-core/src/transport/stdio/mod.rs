@@ -1,5 +1,6 @@
 //! This process's standard streams as a transport.
 
+mod blocking;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
@@ -8,7 +9,9 @@ use std::fs::File;
 use std::io;
 use std::sync::{LazyLock, Mutex};
 
-use super::Transport;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::{LineReader, LineWriter, MessageReader, MessageWriter, Received, Transport};
 use crate::util::lock;
 
 type Streams = io::Result<(File, File)>;
@@ -29,4 +32,31 @@ pub fn stdio() -> io::Result<impl Transport> {
     let in_use = || io::Error::other("standard input and output are already in use as a transport");
     let (input, output) = lock(&RESERVED).take().ok_or_else(in_use)??;
     platform::transport(input, output)
+}
+
+/// Says whether the other end of an `R` is closed, without reading it.
+type HasHungUp<R> = Box<dyn Fn(&R) -> bool + Send>;
+
+struct Stdio<R> {
+    input: R,
+    has_hung_up: HasHungUp<R>,
+    output: Box<dyn AsyncWrite + Unpin + Send>,
+}
+
+impl<R: AsyncRead + Unpin + Send + 'static> Transport for Stdio<R> {
+    fn split(self, max_bytes: usize) -> (impl MessageReader, impl MessageWriter) {
+        (Input(LineReader::new(self.input, max_bytes), self.has_hung_up), LineWriter::new(self.output))
+    }
+}
+
+struct Input<R>(LineReader<R>, HasHungUp<R>);
+
+impl<R: AsyncRead + Unpin + Send + 'static> MessageReader for Input<R> {
+    fn read(&mut self) -> impl Future<Output = io::Result<Option<Received>>> + Send {
+        self.0.read()
+    }
+
+    fn has_hung_up(&self) -> bool {
+        self.1(self.0.source())
+    }
 }

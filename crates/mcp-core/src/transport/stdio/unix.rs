@@ -9,7 +9,8 @@ use futures_util::FutureExt;
 use tokio::io::{AsyncWrite, Interest};
 use tokio::net::unix::pipe;
 
-use crate::transport::{LineReader, LineWriter, MessageReader, MessageWriter, Received, Transport};
+use super::Stdio;
+use super::blocking::BlockingWriter;
 
 pub(super) fn take_over() -> io::Result<(File, File)> {
     // The copies are close-on-exec.
@@ -20,31 +21,12 @@ pub(super) fn take_over() -> io::Result<(File, File)> {
     Ok((input, output))
 }
 
-pub(super) fn transport(input: File, output: File) -> io::Result<impl Transport> {
-    Ok(Stdio { input: reader(input)?, output: writer(output)? })
+pub(super) fn transport(input: File, output: File) -> io::Result<Stdio<pipe::Receiver>> {
+    Ok(Stdio { input: reader(input)?, has_hung_up: Box::new(has_hung_up), output: writer(output)? })
 }
 
-struct Stdio {
-    input: pipe::Receiver,
-    output: Box<dyn AsyncWrite + Unpin + Send>,
-}
-
-impl Transport for Stdio {
-    fn split(self, max_bytes: usize) -> (impl MessageReader, impl MessageWriter) {
-        (Input(LineReader::new(self.input, max_bytes)), LineWriter::new(self.output))
-    }
-}
-
-struct Input(LineReader<pipe::Receiver>);
-
-impl MessageReader for Input {
-    fn read(&mut self) -> impl Future<Output = io::Result<Option<Received>>> + Send {
-        self.0.read()
-    }
-
-    fn has_hung_up(&self) -> bool {
-        matches!(self.0.source().ready(Interest::READABLE).now_or_never(), Some(Ok(ready)) if ready.is_read_closed())
-    }
+fn has_hung_up(input: &pipe::Receiver) -> bool {
+    matches!(input.ready(Interest::READABLE).now_or_never(), Some(Ok(ready)) if ready.is_read_closed())
 }
 
 fn reader(mut input: File) -> io::Result<pipe::Receiver> {
@@ -60,7 +42,7 @@ fn reader(mut input: File) -> io::Result<pipe::Receiver> {
 
 fn writer(output: File) -> io::Result<Box<dyn AsyncWrite + Unpin + Send>> {
     if !can_be_polled(&output)? {
-        return Ok(Box::new(tokio::fs::File::from_std(output)));
+        return Ok(Box::new(BlockingWriter::new(output)));
     }
     rustix::io::ioctl_fionbio(&output, true)?;
     Ok(Box::new(pipe::Sender::from_file_unchecked(output)?))

@@ -6,12 +6,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, IntoRawHandle, OwnedHandle};
 
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::runtime::Handle;
 use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
 use windows_sys::Win32::System::Console::{STD_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, SetStdHandle};
 
-use crate::transport::{Lines, Transport};
+use super::Stdio;
+use super::blocking::BlockingWriter;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -21,17 +22,18 @@ pub(super) fn take_over() -> io::Result<(File, File)> {
     Ok((input, replace(STD_OUTPUT_HANDLE, io::stdout().as_handle(), stderr)?))
 }
 
-pub(super) fn transport(mut input: File, output: File) -> io::Result<impl Transport> {
+pub(super) fn transport(mut input: File, output: File) -> io::Result<Stdio<DuplexStream>> {
     // A thread of our own, because a read that is stuck in Tokio's pool would keep the process from exiting.
     let ((from_thread, mut to_runtime), runtime) = (tokio::io::duplex(BUFFER_BYTES), Handle::current());
-    std::thread::Builder::new().spawn(move || -> io::Result<()> {
+    let reading = std::thread::spawn(move || -> io::Result<()> {
         let mut buffer = vec![0; BUFFER_BYTES];
         while let length @ 1.. = input.read(&mut buffer)? {
             runtime.block_on(to_runtime.write_all(&buffer[..length]))?;
         }
         Ok(())
-    })?;
-    Ok(Lines::new(from_thread, tokio::fs::File::from_std(output)))
+    });
+    let (has_hung_up, output) = (Box::new(move |_: &_| reading.is_finished()), Box::new(BlockingWriter::new(output)));
+    Ok(Stdio { input: from_thread, has_hung_up, output })
 }
 
 /// Gives a private copy of `old`, which was the standard handle `which`.
