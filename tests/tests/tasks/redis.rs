@@ -6,8 +6,13 @@ use mcp::prelude::*;
 use mcp::tasks::store::{Admission, Phase, Record, RedisTaskStore, Room, TaskStore, contract};
 use mcp_tests::redis::{RedisCluster, RedisSentinel, RedisServer};
 
+/// A URL with a timeout that a busy machine does not reach.
+pub(crate) fn patient(url: &str) -> String {
+    format!("{url}{}timeout=100s", if url.contains('?') { '&' } else { '?' })
+}
+
 fn store(url: &str) -> RedisTaskStore {
-    RedisTaskStore::new(Redis::open(url).unwrap(), "test")
+    RedisTaskStore::new(Redis::open(&patient(url)).unwrap(), "test")
 }
 
 fn queued() -> Record {
@@ -31,6 +36,25 @@ async fn it_keeps_the_contract_on_a_cluster_and_behind_a_sentinel() {
     let (cluster, sentinel) = (RedisCluster::start(), RedisSentinel::start());
     for url in [cluster.url(), sentinel.url()] {
         contract::task_store(store(&url), store(&url)).await;
+    }
+    a_slot_that_is_half_moved_hides_no_task(&cluster).await;
+}
+
+async fn a_slot_that_is_half_moved_hides_no_task(cluster: &RedisCluster) {
+    let store = store(&cluster.url());
+    store.create(queued(), String::new(), Room::ANY).await.unwrap();
+    let slot = cluster.nodes[0].query::<u32>(&["CLUSTER", "KEYSLOT", "{tasks}"]).to_string();
+    let (holders, others): (Vec<_>, Vec<_>) = cluster.nodes.iter().partition(|node| node.query::<u32>(&["DBSIZE"]) > 0);
+    let (source, target) = (holders[0], others[0]);
+    let [source_id, target_id] = [source, target].map(|node| node.query::<String>(&["CLUSTER", "MYID"]));
+    target.query::<()>(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &source_id]);
+    source.query::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &target_id]);
+
+    let port = target.address.port().to_string();
+    for key in ["mcp:test:{tasks}:work", "mcp:test:{tasks}:format"] {
+        source.query::<()>(&["MIGRATE", "127.0.0.1", &port, key, "0", "100000"]);
+        let error = store.get("a").await.unwrap_err().to_string();
+        assert!(error.contains("rehashing of slot"), "{error}");
     }
 }
 

@@ -19,17 +19,17 @@ type Fields = (String, Option<String>, u64, String, u64, String);
 #[derive(Debug, Clone)]
 pub struct RedisTaskStore {
     redis: Redis,
-    prefix: [String; 1],
+    keys: [String; 2],
 }
 
 impl RedisTaskStore {
     /// The tasks of the server named `server`.
     pub fn new(redis: Redis, server: &str) -> Self {
-        Self { prefix: [redis.keys(server).key("tasks", "")], redis }
+        Self { keys: ["", "format"].map(|name| redis.keys(server).key("tasks", name)), redis }
     }
 
     async fn run<T: FromRedisValue>(&self, operation: &str, arguments: impl ToRedisArgs) -> Result<T, BoxError> {
-        Ok(self.redis.eval(&STORE, &self.prefix, (operation, arguments)).await?)
+        Ok(self.redis.eval(&STORE, &self.keys, (operation, arguments)).await?)
     }
 }
 

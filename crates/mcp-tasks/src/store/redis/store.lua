@@ -9,6 +9,10 @@
 --   owner:OWNER       ids, in the order of their bytes
 --   working:OWNER     a set of the ids that are queued or running
 --
+-- KEYS[2] is the key `format`. While a Cluster moves the slot, each of two nodes has some of the keys, and it cannot
+-- know which of them a script will make up. It does refuse a script that names two keys of which one is missing, and
+-- KEYS[1] always is. So no operation sees half of the store.
+--
 -- Redis undoes nothing when a script fails. Out of memory, it refuses a script's first write if that is one that takes
 -- memory, and no later one. So an operation is made whole or not at all, and a full Redis still lets tasks end.
 
@@ -16,7 +20,7 @@ local FORMAT = 1
 -- Epochs tell workers apart, so they share one consumer and none is left behind by a crash.
 local GROUP, CONSUMER = 'workers', 'worker'
 
-local prefix = KEYS[1]
+local prefix, format_key = KEYS[1], KEYS[2]
 local work, expiring = prefix .. 'work', prefix .. 'expiring'
 
 local function task(id) return prefix .. 'task:' .. id end
@@ -72,7 +76,7 @@ function operations.create(id, phase, expiry, epoch, state, call, max_queued, pe
     if queued >= tonumber(max_queued) then return 'queue' end
   end
   redis.call('HSET', task(id), 'call', call)
-  redis.call('SET', prefix .. 'format', FORMAT)
+  redis.call('SET', format_key, FORMAT)
   enter(id, owner, phase, expiry, epoch, state)
   if owner then
     redis.call('HSET', task(id), 'owner', owner)
@@ -161,7 +165,7 @@ function operations.remove_expired(now, limit)
   return #ids
 end
 
-local format = tonumber(redis.call('GET', prefix .. 'format') or FORMAT)
+local format = tonumber(redis.call('GET', format_key) or FORMAT)
 if format > FORMAT then
   return redis.error_reply('ERR the task store has format ' .. format .. ', and this release reads ' .. FORMAT .. '; upgrade')
 end
