@@ -27,8 +27,8 @@ struct Tables {
     rows: HashMap<String, Row>,
     /// Ids by their ticket.
     queued: BTreeSet<(u64, String)>,
-    /// When each lease was last renewed.
-    running: HashMap<String, Instant>,
+    /// Ids by when their lease was last renewed.
+    running: BTreeSet<(Instant, String)>,
     /// Ids by their expiry.
     expiring: BTreeSet<(u64, String)>,
     /// Owners and ids.
@@ -42,6 +42,7 @@ struct Tables {
 struct Row {
     task: Claim,
     ticket: u64,
+    renewed: Instant,
     sequence: u64,
 }
 
@@ -86,7 +87,7 @@ impl TaskStore for MemoryTaskStore {
 
     fn claim(&self, limit: usize, lease: Duration) -> StoreFuture<'_, Vec<Claim>> {
         self.with(move |tables| {
-            let lapsed = tables.running.iter().filter(|(_, renewed)| renewed.elapsed() >= lease).map(|(id, _)| id);
+            let lapsed = tables.running.iter().take_while(|(renewed, _)| renewed.elapsed() >= lease).map(|(_, id)| id);
             let due: Vec<_> = lapsed.chain(tables.queued.iter().map(|(_, id)| id)).take(limit).cloned().collect();
             let start = |id: String| {
                 let mut task = tables.take(&id)?;
@@ -99,12 +100,7 @@ impl TaskStore for MemoryTaskStore {
     }
 
     fn renew(&self, leases: Vec<Lease>) -> StoreFuture<'_, Vec<bool>> {
-        self.with(move |tables| {
-            let renew = |lease: Lease| {
-                tables.held(&lease).is_some() && tables.running.insert(lease.id, Instant::now()).is_some()
-            };
-            leases.into_iter().map(renew).collect()
-        })
+        self.with(move |tables| leases.into_iter().map(|lease| tables.renew(lease)).collect())
     }
 
     fn checkpoint(&self, lease: Lease, sequence: u64, state: String) -> StoreFuture<'_, bool> {
@@ -162,12 +158,21 @@ impl Tables {
         (row.task.record.phase == Phase::Running && row.task.record.epoch == lease.epoch).then_some(row)
     }
 
+    fn renew(&mut self, lease: Lease) -> bool {
+        let Some(row) = self.held(&lease) else { return false };
+        let now = Instant::now();
+        let before = std::mem::replace(&mut row.renewed, now);
+        self.running.remove(&(before, lease.id.clone()));
+        self.running.insert((now, lease.id));
+        true
+    }
+
     fn put(&mut self, mut task: Claim) {
-        let id = task.record.id.clone();
+        let (id, renewed) = (task.record.id.clone(), Instant::now());
         self.tickets += 1;
         match task.record.phase {
             Phase::Queued => self.queued.insert((self.tickets, id.clone())),
-            Phase::Running => self.running.insert(id.clone(), Instant::now()).is_none(),
+            Phase::Running => self.running.insert((renewed, id.clone())),
             Phase::Waiting { until } | Phase::Ended { until } => self.expiring.insert((until, id.clone())),
         };
         if let Phase::Ended { .. } = task.record.phase {
@@ -177,11 +182,11 @@ impl Tables {
             *self.working.entry(owner.clone()).or_default() += 1;
         }
         self.owned.extend(task.record.owner.clone().map(|owner| (owner, id.clone())));
-        self.rows.insert(id, Row { task, ticket: self.tickets, sequence: 0 });
+        self.rows.insert(id, Row { task, ticket: self.tickets, renewed, sequence: 0 });
     }
 
     fn take(&mut self, id: &str) -> Option<Claim> {
-        let (id, Row { task, ticket, .. }) = self.rows.remove_entry(id)?;
+        let (id, Row { task, ticket, renewed, .. }) = self.rows.remove_entry(id)?;
         if let Some(owner) = &task.record.owner {
             self.owned.remove(&(owner.clone(), id.clone()));
             if task.record.phase.expiry().is_none() {
@@ -191,7 +196,7 @@ impl Tables {
         }
         match task.record.phase {
             Phase::Queued => self.queued.remove(&(ticket, id)),
-            Phase::Running => self.running.remove(&id).is_some(),
+            Phase::Running => self.running.remove(&(renewed, id)),
             Phase::Waiting { until } | Phase::Ended { until } => self.expiring.remove(&(until, id)),
         };
         Some(task)
