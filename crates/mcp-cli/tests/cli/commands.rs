@@ -130,7 +130,7 @@ fn the_bridge_tells_its_host_why_the_server_cannot_be_reached() {
 fn a_loopback_server_needs_neither_the_proxy_nor_certificates() {
     let (user, shop) = (User::new(), Shop::open());
     let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut command = user.command(&["info", &shop.url, "--timeout", "10s"]);
+    let mut command = user.command(&["info", &shop.url]);
     command
         .env("HTTP_PROXY", format!("http://{}", proxy.local_addr().unwrap()))
         .env("NO_PROXY", "")

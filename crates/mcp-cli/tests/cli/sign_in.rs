@@ -64,7 +64,7 @@ fn signing_in_lasts_until_signing_out() {
     first.expect("Sign in at ");
     first.expect("\n");
     let page = first.err().split_whitespace().find(|word| word.contains("/authorize?")).unwrap().to_owned();
-    shop.runtime.block_on(async { reqwest::get(page).await.unwrap() });
+    let _may_end_before_its_page_is_read = shop.runtime.block_on(reqwest::get(page));
     assert_eq!(first.finish().code, 0);
 
     assert_eq!(unattended(), 0);

@@ -48,7 +48,9 @@ async fn an_ordinary_call_outlasts_its_timeout_and_reports_progress() {
         let call =
             client.call("job", json!({"steps": 70})).on_progress(move |report| seen.push(report.message.unwrap()));
         assert_eq!(call.await.unwrap().text(), "done");
-        assert!(reports.lines().contains(&"35 of 70".into()) && reports.lines().len() <= 70, "{:?}", reports.lines());
+        // A poll and a report fall on the same instant, so a legacy client may miss every other one.
+        let done: Vec<u32> = reports.lines().iter().map(|line| line.replace(" of 70", "").parse().unwrap()).collect();
+        assert!(done.len() > 30 && done.is_sorted_by(|before, after| before < after), "{done:?}");
     }
 }
 

@@ -302,11 +302,12 @@ async fn a_blocking_handler_whose_lease_has_lapsed_begins_no_step() {
         cut.cut(true);
         seen.push("cut off");
         ctx.block_on(seen.reaches(2));
-        seen.push("awake");
-        let paid = ctx.block_on(ctx.step("pay", async {
+        let pay = ctx.step("pay", async {
             seen.push("paid twice");
             Ok(())
-        }));
+        });
+        // The step is waiting before the test hears of it.
+        let (paid, ()) = ctx.block_on(async { tokio::join!(biased; pay, async { seen.push("awake") }) });
         // A cause that is logged would read "Internal error".
         seen.push(paid.map_or_else(|error| error.into_rpc_error().message, |()| "went on".into()));
         Ok(())
@@ -349,28 +350,32 @@ async fn a_blocking_handler_stops_at_its_next_step_when_it_is_handed_over() {
     let (store, log) = (MemoryTaskStore::new(), Log::default());
     let steps = log.clone();
     let count = ServerTool::blocking("count", move |_: NoArguments, ctx: Context| {
-        for step in 0..20 {
-            std::thread::sleep(Duration::from_millis(10));
+        for step in 0..4 {
             ctx.block_on(ctx.step(&step.to_string(), async {
                 steps.push(step);
+                if step == 1 {
+                    ctx.server().stopping().await;
+                }
                 Ok(())
             }))?;
         }
         Ok("done")
     });
     let count = count.resumable(true);
-    let first = replica(&store, count.clone());
+    let patient = Tasks::new(store.clone()).limits(|limits| limits.handover = 200 * SECOND);
+    let first = builder(patient, count.clone()).limits(|limits| limits.shutdown_drain = 200 * SECOND).build().unwrap();
     let task = start(&connect(&first, MODERN).await, "count", json!({})).await;
     log.reaches(2).await;
     assert!(first.shutdown().await);
+    assert_eq!(log.lines(), ["0", "1"]);
     assert_eq!(on_new_replica(&store, count, &task).await.result().await.unwrap().text(), "done");
-    assert_eq!(log.lines(), (0..20).map(|step| step.to_string()).collect::<Vec<_>>());
+    assert_eq!(log.lines(), ["0", "1", "2", "3"]);
 }
 
 #[tokio::test]
 async fn a_task_expires_only_once_it_rests() {
     let (store, log) = (MemoryTaskStore::new(), Log::default());
-    let tasks = Tasks::new(store.clone()).limits(|limits| (limits.retention, limits.lease) = (SECOND / 20, SECOND));
+    let tasks = Tasks::new(store.clone()).limits(|limits| limits.retention = SECOND / 20);
     let client =
         connect(&builder(tasks, [wait(&log, 999 * SECOND), job(&log), confirm()]).build().unwrap(), MODERN).await;
     let running = start(&client, "wait", json!({})).await;
