@@ -6,6 +6,7 @@
 
 pub mod store;
 
+mod audit;
 mod client;
 mod protocol;
 mod server;

@@ -13,6 +13,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::TaskHandle;
+use crate::audit;
 use crate::protocol::{RESULT, TASK_IDS, Task, TaskChanged, TaskStatus, cancelled_error};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,7 +30,7 @@ pub(super) async fn attached(handle: &TaskHandle, seed: Task, report: impl FnMut
     let mut follower = Follower::new(handle, report);
     // A handle carries no result and no questions, whatever its status.
     let outcome = follower.run(Some(seed).filter(|seed| seed.status == TaskStatus::Working)).await;
-    abandoned.0.take_if(|_| outcome.is_ok() || follower.has_ended);
+    abandoned.0.take_if(|_| outcome.is_ok() || follower.has_ended());
     outcome
 }
 
@@ -45,13 +46,17 @@ struct Follower<'a, R> {
     rounds: usize,
     /// Since when the task has asked for nothing new.
     stuck_since: Option<Instant>,
-    has_ended: bool,
+    status: TaskStatus,
 }
 
 impl<'a, R: FnMut(&str) + Send> Follower<'a, R> {
     fn new(handle: &'a TaskHandle, report: R) -> Self {
-        let answered = HashSet::new();
-        Self { handle, report, last_message: None, answered, rounds: 0, stuck_since: None, has_ended: false }
+        let (answered, status) = (HashSet::new(), TaskStatus::Working);
+        Self { handle, report, last_message: None, answered, rounds: 0, stuck_since: None, status }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.status.is_final()
     }
 
     async fn run(&mut self, mut known: Option<Task>) -> Result<RawResult> {
@@ -76,16 +81,18 @@ impl<'a, R: FnMut(&str) + Send> Follower<'a, R> {
             let result = legacy_result.get_or_insert_with(|| Box::pin(result_in_legacy(handle)));
             tokio::select! {
                 result = result => return result,
-                () = sleep(interval), if !self.has_ended => known = None,
+                () = sleep(interval), if !self.has_ended() => known = None,
             }
         }
     }
 
     fn observe(&mut self, task: &Task) {
-        self.has_ended = task.status.is_final();
+        if std::mem::replace(&mut self.status, task.status) != task.status {
+            audit::observed(self.handle.id(), task.status);
+        }
         self.stuck_since.take_if(|_| task.status != TaskStatus::InputRequired);
         if let Some(message) = &task.status_message
-            && !self.has_ended
+            && !self.has_ended()
             && self.last_message.as_ref() != Some(message)
         {
             (self.report)(self.last_message.insert(message.clone()));

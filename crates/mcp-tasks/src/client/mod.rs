@@ -15,6 +15,7 @@ use mcp_core::{BoxFuture, Error, Result, Revision};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::audit;
 use crate::protocol::{EXTENSION_ID, LIST, LegacyTask, TASK, Task, TaskPage};
 
 /// Lets a client's calls become tasks, and follows each to its result: `builder.extension(FollowTasks)`.
@@ -52,7 +53,7 @@ impl ClientExtension for FollowTasks {
         result: RawResult,
     ) -> BoxFuture<'a, Result<RawResult>> {
         Box::pin(async move {
-            let Some(task) = created_task(&result)? else { return Ok(result) };
+            let Some(task) = created_task(&result, request.name())? else { return Ok(result) };
             let (handle, mut reports) = (client.task(&task.task_id), 0.0);
             let report = |message: &str| {
                 reports += 1.0;
@@ -103,7 +104,7 @@ impl TaskClient for Client {
                     (self.answer(round.input_requests.unwrap_or_default()).await?, round.request_state)
                 }
                 Round::Complete(reply) | Round::Other(reply) => {
-                    return Ok(match created_task(&reply)? {
+                    return Ok(match created_task(&reply, Some(tool))? {
                         Some(task) => Started::Task(self.task(task.task_id)),
                         None => Started::Done(reply.parse()?),
                     });
@@ -151,15 +152,16 @@ async fn must_ask_for_task(client: &Client, tool: &str) -> Result<bool> {
 }
 
 /// The task in a reply to `tools/call`, in either form. `None` if the reply is the tool's own result.
-fn created_task(reply: &RawResult) -> Result<Option<Task>> {
+fn created_task(reply: &RawResult, tool: Option<&str>) -> Result<Option<Task>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Reply {
         result_type: Option<String>,
         task: Option<LegacyTask>,
     }
-    Ok(match reply.parse()? {
+    let task: Option<Task> = match reply.parse()? {
         Reply { result_type: Some(kind), .. } if kind == TASK => Some(reply.parse()?),
         Reply { task, .. } => task.map(Task::from),
-    })
+    };
+    Ok(task.inspect(|task| audit::started(&task.task_id, tool)))
 }

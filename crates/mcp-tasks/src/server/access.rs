@@ -5,6 +5,7 @@ use mcp_core::server::{Context, Kind};
 
 use super::id;
 use super::ledger::{Entry, Ledger, has_expired, not_found, unavailable};
+use crate::audit;
 use crate::store::Record;
 
 /// No principal's key looks like this, since they start with a digit.
@@ -19,7 +20,14 @@ pub(super) fn owner_of(ctx: &Context) -> Option<&str> {
 pub(super) async fn requested(ledger: &Ledger, ctx: &Context) -> Result<Entry, RpcError> {
     let id = ctx.params().task_id();
     let id = id.ok_or_else(|| RpcError::invalid_params("Invalid params: taskId: expected a string"))?;
-    find(ledger, ctx, id).await?.ok_or_else(not_found)
+    look_up(ledger, ctx, id).await?.ok_or_else(not_found)
+}
+
+/// As [`find`], for a task that the caller has just named. That is logged, whatever comes of it.
+pub(super) async fn look_up(ledger: &Ledger, ctx: &Context, id: &str) -> Result<Option<Entry>, RpcError> {
+    let found = find(ledger, ctx, id).await;
+    audit::requested(ctx.method(), id, owner_of(ctx), matches!(found, Ok(Some(_))));
+    found
 }
 
 /// `None` if for this caller the task does not exist.

@@ -14,16 +14,17 @@ use crate::store::TaskStore;
 /// Also reads limits from `[tasks]` and `MCP_TASKS_*`, and makes readiness depend on the store.
 impl Plugin for Tasks {
     async fn install(self, host: HostBuilder, config: &Config) -> Result<HostBuilder> {
-        if config.section::<Settings>("tasks")?.path.is_some() {
+        let settings: Settings = config.section("tasks")?;
+        if settings.path.is_some() {
             return Err(Error::Setup("`tasks.path` is set, but this program chooses its own task store".into()));
         }
-        self.add_to(host, config)
+        self.add_to(host, settings)
     }
 }
 
 impl Tasks {
-    fn add_to(mut self, host: HostBuilder, config: &Config) -> Result<HostBuilder> {
-        self.limits = config.section::<Settings>("tasks")?.over(self.limits);
+    fn add_to(mut self, host: HostBuilder, settings: Settings) -> Result<HostBuilder> {
+        self.limits = settings.over(self.limits);
         let store: Arc<dyn TaskStore> = (self.store)(&host.info().name)?.into();
         let checked = store.clone();
         self.store = Box::new(|_| Ok(Box::new(store)));
@@ -46,12 +47,12 @@ struct Configured(PathBuf);
 #[cfg(feature = "sqlite")]
 impl Plugin for Configured {
     async fn install(self, host: HostBuilder, config: &Config) -> Result<HostBuilder> {
-        let path = config.section::<Settings>("tasks")?.path.unwrap_or(self.0);
+        let settings: Settings = config.section("tasks")?;
         #[cfg(feature = "redis")]
         if let Some(redis) = mcp_http::redis::Redis::from_config(config)? {
-            return Tasks::redis(redis).add_to(host, config);
+            return Tasks::redis(redis).add_to(host, settings);
         }
-        Tasks::sqlite(path)?.add_to(host, config)
+        Tasks::sqlite(settings.path.as_ref().unwrap_or(&self.0))?.add_to(host, settings)
     }
 }
 

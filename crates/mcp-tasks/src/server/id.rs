@@ -17,8 +17,3 @@ pub(super) fn new() -> String {
 pub(super) fn is_well_formed(text: &str) -> bool {
     text.len() == LENGTH && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
-
-/// Enough of an id to tell tasks apart in a log. The whole of it may be all that guards the task.
-pub(super) fn label(id: &str) -> &str {
-    &id[..id.floor_char_boundary(TIME_DIGITS + 4)]
-}

@@ -3,20 +3,18 @@
 use std::time::{Duration, SystemTime};
 
 use mcp_core::BoxError;
-use mcp_core::jsonrpc::{ErrorCode, RpcError};
+use mcp_core::jsonrpc::RpcError;
 use mcp_core::server::{Principal, Server};
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::sync::Notify;
 
+use super::TaskLimits;
+use super::format::{decode, encode};
 use super::hints::{Hint, hint};
 use super::state::{Event, Stage, State};
-use super::{TaskLimits, id};
+use crate::audit;
 use crate::protocol::Task;
 use crate::store::{Admission, Phase, Record, Room, TaskStore, millis, now};
-
-/// The version of the texts that are given to a store. That of a task's state covers its steps.
-const FORMAT: u32 = 1;
 
 pub(super) struct Ledger {
     pub(super) store: Box<dyn TaskStore>,
@@ -54,7 +52,7 @@ impl Ledger {
             Admission::OwnerIsFull => format!("You have {per_owner} tasks that are still working (max_per_principal)"),
             Admission::QueueIsFull => format!("{queued} tasks are waiting for a worker (max_queued)"),
             Admission::Added => {
-                audit(entry, "a task was created");
+                entry.log("a task was created");
                 self.queued.notify_one();
                 return Ok(());
             }
@@ -87,7 +85,7 @@ impl Ledger {
         if entry.state.stage == Stage::Working {
             self.queued.notify_one();
         } else if entry.state.has_ended() {
-            audit(entry, "a task has ended");
+            entry.log("a task has ended");
         }
         hint(server, &entry.id, if entry.state.stage == Stage::Cancelled { Hint::Cancelled } else { Hint::Changed })
             .await;
@@ -141,8 +139,10 @@ impl Ledger {
     }
 }
 
-fn audit(Entry { id, owner, state, .. }: &Entry, what: &str) {
-    tracing::debug!(task = id::label(id), tool = state.tool, owner, status = ?state.status(), "{what}");
+impl Entry {
+    fn log(&self, what: &str) {
+        audit::stored(what, &self.id, &self.state.tool, self.owner.as_deref(), self.state.status());
+    }
 }
 
 impl TryFrom<Record> for Entry {
@@ -150,34 +150,6 @@ impl TryFrom<Record> for Entry {
 
     fn try_from(Record { id, owner, epoch, phase, state }: Record) -> Result<Self, RpcError> {
         Ok(Self { id, owner, epoch, expires_at: phase.expiry(), state: decode(&state)? })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format: u32,
-    value: T,
-}
-
-pub(super) fn encode(value: &impl Serialize) -> String {
-    serde_json::to_string(&Versioned { format: FORMAT, value }).expect("a task is made of JSON")
-}
-
-pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, RpcError> {
-    let damaged = |error| RpcError::internal(format!("a stored task is damaged: {error}"));
-    let readable = |format| match format {
-        ..=FORMAT => Ok(()),
-        _ => Err(RpcError::new(
-            ErrorCode::INTERNAL_ERROR,
-            format!("The task is stored in format {format}, and this server reads {FORMAT}; upgrade it"),
-        )),
-    };
-    match serde_json::from_str::<Versioned<T>>(text) {
-        Ok(Versioned { format, value }) => readable(format).map(|()| value),
-        Err(error) => {
-            readable(serde_json::from_str::<Versioned<IgnoredAny>>(text).map_err(damaged)?.format)?;
-            Err(damaged(error))
-        }
     }
 }
 

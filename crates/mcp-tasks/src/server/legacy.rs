@@ -10,11 +10,12 @@ use mcp_core::server::{Context, Kind, Next, Reply};
 use mcp_core::types::{CallToolResult, PaginatedParams};
 use serde_json::{Value, json};
 
-use super::access::{admit, owner_of, requested};
+use super::access::{admit, find, owner_of, requested};
 use super::hints::Watch;
 use super::id;
-use super::ledger::{Entry, Ledger, unavailable};
+use super::ledger::{Entry, Ledger, not_found, unavailable};
 use super::state::{Answer, Event, Question, Stage};
+use crate::audit;
 use crate::protocol::{LegacyTask, RELATED_TASK, TaskPage, TaskStatus, cancelled_error};
 
 /// A page is read with the results of its tasks, so it is kept short.
@@ -65,6 +66,7 @@ pub(super) async fn list(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcErr
     records.truncate(size);
     // What `tasks/get` would refuse is left out.
     let visible = records.into_iter().filter_map(|record| admit(ctx, record).ok().flatten());
+    let visible = visible.inspect(|entry| audit::requested(ctx.method(), &entry.id, Some(owner), true));
     Reply::new(TaskPage { tasks: visible.map(|entry| view(ledger, entry)).collect(), next_cursor })
 }
 
@@ -72,8 +74,9 @@ pub(super) async fn list(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcErr
 pub(super) async fn result(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcError> {
     let mut watch = Watch::new(ctx.server(), ctx.params().task_id(), ledger.limits.poll_interval);
     let (mut asked, mut answers) = (HashSet::new(), FuturesUnordered::new());
+    let mut entry = requested(ledger, ctx).await?;
+    let id = entry.id.clone();
     loop {
-        let entry = requested(ledger, ctx).await?;
         match entry.state.stage {
             Stage::Completed { ref result, .. } => return tool_result(ctx, &entry, result),
             Stage::Failed(error) => return Err(error),
@@ -89,6 +92,7 @@ pub(super) async fn result(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcE
             _ = watch.next() => {}
             () = ctx.server().stopping() => return Err(RpcError::busy("The server is shutting down; ask again")),
         }
+        entry = find(ledger, ctx, &id).await?.ok_or_else(not_found)?;
     }
 }
 

@@ -12,8 +12,8 @@ pub struct TaskLimits {
     pub max_running: usize,
     /// Tasks waiting for a worker, over all replicas. Past it, a call is refused as busy. The default is 10,000.
     pub max_queued: usize,
-    /// Tasks of one principal that are queued or running. Past it, that principal's calls are refused as busy. The default is
-    /// 100, which leaves workers and room in the queue for others.
+    /// Tasks of one principal that are queued or running. Past it, that principal's calls are refused as busy. The
+    /// default is 100, which leaves workers and room in the queue for others.
     pub max_per_principal: usize,
     /// How long a worker may be silent before its tasks are taken over. The default is 30 seconds.
     pub lease: Duration,

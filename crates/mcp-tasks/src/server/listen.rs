@@ -9,7 +9,7 @@ use mcp_core::server::{Context, Topics};
 use mcp_core::types::meta;
 use serde_json::{Value, json};
 
-use super::access::find;
+use super::access::{find, look_up};
 use super::hints::Watch;
 use super::ledger::Ledger;
 use super::modern::require_extension;
@@ -22,7 +22,7 @@ pub(super) async fn grant(ledger: Arc<Ledger>, ids: Value, ctx: Context) -> Resu
         .map_err(|_| RpcError::invalid_params("Invalid params: notifications.taskIds: expected an array of strings"))?;
     let mut granted = Vec::new();
     for id in ids.unwrap_or_default() {
-        granted.extend(find(&ledger, &ctx, &id).await?.map(|_| id));
+        granted.extend(look_up(&ledger, &ctx, &id).await?.map(|_| id));
     }
     let last_sent = granted.iter().map(|id| (id.clone(), None)).collect();
     Ok(Topics::with_sender(granted, Reporter { ledger, ctx, last_sent }.run()))

@@ -6,6 +6,7 @@
 mod access;
 mod call;
 mod create;
+mod format;
 mod hints;
 #[cfg(feature = "host")]
 mod host;

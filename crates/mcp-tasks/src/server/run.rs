@@ -20,12 +20,13 @@ use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
 use super::call::SavedCall;
+use super::format::{decode, encode};
 use super::hints::{self, Hint};
-use super::id::label;
-use super::ledger::{Entry, Ledger, decode, encode};
+use super::ledger::{Entry, Ledger};
 use super::outcome::{ending_of, response_of};
 use super::state::{Event, Tool};
 use super::tool::is_resumable;
+use crate::audit::label;
 use crate::store::{Claim, Lease, StoreFuture, now};
 
 /// Reports that come faster than this replace each other before they are stored.

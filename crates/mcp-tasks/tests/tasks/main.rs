@@ -1,6 +1,7 @@
 //! Tasks through the public API, with replicas in one process. Real processes are killed in the `tests` package.
 
 mod access;
+mod audit;
 mod client;
 mod extension;
 #[cfg(feature = "sqlite")]

@@ -1,0 +1,36 @@
+//! The texts that are given to a store. Each names the version of its format.
+
+use mcp_core::jsonrpc::{ErrorCode, RpcError};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+/// That of a task's state covers its steps.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    value: T,
+}
+
+pub(super) fn encode(value: &impl Serialize) -> String {
+    serde_json::to_string(&Versioned { format: FORMAT, value }).expect("a task is made of JSON")
+}
+
+pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, RpcError> {
+    let damaged = |error| RpcError::internal(format!("a stored task is damaged: {error}"));
+    let readable = |format| match format {
+        ..=FORMAT => Ok(()),
+        _ => Err(RpcError::new(
+            ErrorCode::INTERNAL_ERROR,
+            format!("The task is stored in format {format}, and this server reads {FORMAT}; upgrade it"),
+        )),
+    };
+    match serde_json::from_str::<Versioned<T>>(text) {
+        Ok(Versioned { format, value }) => readable(format).map(|()| value),
+        Err(error) => {
+            readable(serde_json::from_str::<Versioned<IgnoredAny>>(text).map_err(damaged)?.format)?;
+            Err(damaged(error))
+        }
+    }
+}
