@@ -11,6 +11,7 @@
 //! ```
 
 mod host;
+mod listing;
 mod server;
 mod tool;
 mod view;

@@ -8,31 +8,28 @@ use mcp_core::{Error, Result, Revision, UriTemplate, schema};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::listing::ByCapability;
 use crate::{EXTENSION_ID, MIME_TYPE, ToolUi, is_view_type};
 
 /// Declares the extension, and fails the server's build if a tool names a view that is not registered.
+///
+/// A client that shows no views is listed plain tools, and not the app-only ones, which it would give to the model.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Apps {
-    hide_app_tools: bool,
+    for_all_hosts: bool,
 }
 
 impl Apps {
-    /// Hides app-only tools from clients that do not declare this extension, since those would give them to the
-    /// model. This is a [filter](ServerBuilder::filter), so lists become private.
-    pub fn hide_app_tools_from_text_hosts(self) -> Self {
-        Self { hide_app_tools: true }
+    /// Lists the same tools to every client. It is for hosts that show views without declaring the extension.
+    pub fn for_all_hosts(self) -> Self {
+        Self { for_all_hosts: true }
     }
 }
 
 impl ServerExtension for Apps {
-    fn register(self, mut builder: ServerBuilder) -> ServerBuilder {
-        if self.hide_app_tools {
-            builder = builder.filter(|ctx, primitive| match primitive.definition() {
-                Definition::Tool(tool) => tool.is_for_model() || ctx.shows_views(),
-                _ => true,
-            });
-        }
+    fn register(self, builder: ServerBuilder) -> ServerBuilder {
+        let builder = if self.for_all_hosts { builder } else { builder.intercept(ByCapability) };
         let capabilities = json!({"extensions": {EXTENSION_ID: {}}});
         builder.capabilities(Revision::V2024_11_05..=Revision::LATEST, capabilities).on_build(check_links)
     }

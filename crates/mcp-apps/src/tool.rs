@@ -1,7 +1,5 @@
 //! A tool's `_meta.ui`: its view, and who may call it.
 
-use std::slice;
-
 use mcp_core::server::{Definition, ServerTool};
 use mcp_core::types::Tool;
 use serde_json::{Value, json};
@@ -73,8 +71,9 @@ pub trait ToolUi {
 
 impl ToolUi for Tool {
     fn view_uri(&self) -> Option<&str> {
+        let uri = ui_of(self).and_then(|ui| ui["resourceUri"].as_str());
         // The flat key is deprecated, but servers still send it.
-        member(self, "resourceUri").or_else(|| self.meta.as_ref()?.get("ui/resourceUri"))?.as_str()
+        uri.or_else(|| self.meta.as_ref()?.get("ui/resourceUri")?.as_str())
     }
 
     fn is_for_model(&self) -> bool {
@@ -87,11 +86,18 @@ impl ToolUi for Tool {
 }
 
 fn is_visible_to(tool: &Tool, caller: &str) -> bool {
-    member(tool, "visibility").is_none_or(|allowed| {
-        allowed.as_array().map_or(slice::from_ref(allowed), Vec::as_slice).iter().any(|one| one == caller)
-    })
+    ui_of(tool).is_none_or(|ui| allows(ui, caller))
 }
 
-fn member<'a>(tool: &'a Tool, key: &str) -> Option<&'a Value> {
-    tool.meta.as_ref()?.get(META_KEY)?.get(key).filter(|value| !value.is_null())
+/// Whether a tool with this `_meta.ui` may be called by the `model`, or by an `app`.
+pub(crate) fn allows(ui: &Value, caller: &str) -> bool {
+    match &ui["visibility"] {
+        Value::Null => true,
+        Value::Array(allowed) => allowed.iter().any(|one| one == caller),
+        one => one == caller,
+    }
+}
+
+fn ui_of(tool: &Tool) -> Option<&Value> {
+    tool.meta.as_ref()?.get(META_KEY)
 }

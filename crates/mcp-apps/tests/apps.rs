@@ -1,11 +1,13 @@
 //! Apps, between our server and our client.
 
+use std::time::Duration;
+
 use mcp_apps::*;
 use mcp_core::client::{Client, ClientBuilder};
 use mcp_core::jsonrpc::RpcError;
-use mcp_core::server::{Context, Next, NoArguments, Primitives, Server, ServerResource};
+use mcp_core::server::{CacheHint, Context, Next, NoArguments, Primitives, Server, ServerResource};
 use mcp_core::transport::in_memory;
-use mcp_core::types::{ResourceContents, Tool};
+use mcp_core::types::{CacheScope, ResourceContents, Tool};
 use mcp_core::{Revision, mcp_resource, mcp_tool};
 use serde_json::{Value, json};
 
@@ -72,14 +74,32 @@ async fn a_host_of_any_revision_finds_views_and_keeps_app_tools_from_the_model()
 }
 
 #[tokio::test]
-async fn a_host_without_views_gets_text() {
-    let server = build(Apps::default().hide_app_tools_from_text_hosts(), everything()).unwrap();
-    let host = connect(text_host(), &server).await;
-    let result = host.call("roll", ()).await.unwrap();
-    assert_eq!((result.text(), result.parse::<Vec<u8>>().unwrap()), ("3 and 4".into(), vec![3, 4]));
-    assert_eq!(names(host.list_tools().await.unwrap()), ["roll", "explain"]);
-    assert!(host.call("shake", ()).await.is_err());
-    connect(text_host().extension(ShowApps), &server).await.call("shake", ()).await.unwrap();
+async fn a_host_without_views_gets_plain_tools_and_text() {
+    let tagged = explain_tool().meta("com.example/team", "a");
+    let server = build(Apps::default(), everything().and(Primitives::from(tagged).with_prefix("tagged_"))).unwrap();
+    for revision in Revision::ALL {
+        let host = connect(text_host().revision(*revision), &server).await;
+        let tools = host.list_tools().await.unwrap();
+        let listed: Vec<_> = tools.iter().map(|tool| (&tool.name, &tool.meta)).collect();
+        let expected = json!([["roll", null], ["explain", null], ["tagged_explain", {"com.example/team": "a"}]]);
+        assert_eq!(json!(listed), expected);
+        assert_eq!(host.call("roll", ()).await.unwrap().text(), "3 and 4");
+    }
+    let data: Vec<u8> = connect(text_host(), &server).await.call("roll", ()).await.unwrap().parse().unwrap();
+    assert_eq!(data, [3, 4]);
+}
+
+#[tokio::test]
+async fn a_list_is_shared_only_if_it_is_the_same_for_all_hosts() {
+    let cases = [(Apps::default(), CacheScope::Private, 2), (Apps::default().for_all_hosts(), CacheScope::Public, 3)];
+    for (apps, scope, for_text_host) in cases {
+        let server = Server::builder("dice", "1.0.0").list_cache(CacheHint::public(Duration::from_secs(60)));
+        let server = server.extension(apps).add(everything()).build().unwrap();
+        for (host, tools) in [(text_host(), for_text_host), (text_host().extension(ShowApps), 3)] {
+            let page = connect(host, &server).await.list_tools_page(None).await.unwrap();
+            assert_eq!((page.tools.len(), page.cache_scope.as_ref()), (tools, Some(&scope)));
+        }
+    }
 }
 
 #[test]

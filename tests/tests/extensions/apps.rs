@@ -61,7 +61,7 @@ async fn all_that_we_send_fits_the_official_schema() {
     let view = permissions.into_iter().fold(view.domain("view.example.com").border(false), View::permission);
     let tool = ServerTool::new("tool", |_: NoArguments, _| async { Ok(()) }).ui("ui://all").model_only(true);
     let url = serve(checklist::builder().add(view.at("ui://all", "all")).add(tool)).await;
-    let client = Client::builder("host", "1.0.0").connect(url).await.unwrap();
+    let client = Client::builder("host", "1.0.0").extension(ShowApps).connect(url).await.unwrap();
 
     let print_schema = "console.log(JSON.stringify(require('@modelcontextprotocol/ext-apps/schema.json').$defs))";
     let schemas: Value = Program::run(tools::node().args(["--eval", print_schema])).parse().unwrap();
