@@ -35,6 +35,7 @@ const browser = await chromium.launch({
 });
 try {
   const page = await browser.newPage({ viewport: { width: 440, height: 220 } });
+  page.setDefaultTimeout(100_000);
   const errors = [];
   page.on("pageerror", (error) => errors.push(error));
   page.on("console", (message) => message.type() === "error" && console.error(message.text()));
@@ -42,7 +43,7 @@ try {
 
   const input = { new_items: ["Write the notes", "Tag the release", "Announce <b>1.0</b>"] };
   const seen = await page.evaluate(([url, input]) => showTool(url, "show_checklist", input), [url, input]);
-  assert.deepEqual(seen, { forModel: ["show_checklist"], isView: true });
+  assert.deepEqual(seen, { forModel: ["show_checklist"], isView: true, modes: ["inline"] });
 
   const view = page.frameLocator("iframe");
   await view.getByText("0 of 3 done").waitFor();
@@ -50,7 +51,25 @@ try {
   await view.getByText("1 of 3 done").waitFor();
   assert.deepEqual(await view.locator("label").allTextContents(), input.new_items);
   if (process.env.MCP_SCREENSHOT) await page.screenshot({ path: process.env.MCP_SCREENSHOT });
-  await page.evaluate(() => tearDown());
+
+  await page.evaluate(() => bridge.setHostContext({ theme: "dark" }));
+  await view.locator("html[style*=dark]").waitFor();
+  await page.evaluate(() => bridge.sendToolCancelled({ reason: "user action" }));
+  await view.getByText("Cancelled.").waitFor();
+
+  const failure = { isError: true, content: [{ type: "text", text: "Try later." }], structuredContent: { retry: true } };
+  await page.evaluate((failure) => void (bridge.oncalltool = async () => failure), failure);
+  await view.getByLabel("Write the notes").click();
+  await view.getByText("Try later.").waitFor();
+  assert.equal(await view.getByLabel("Write the notes").isChecked(), false);
+
+  // A narrower frame wraps the lines, and the view asks for the height that they need.
+  const height = await view.locator("body").evaluate((body) => body.offsetHeight);
+  await page.evaluate(() => (document.querySelector("iframe").style.width = "100px"));
+  await page.locator("iframe").evaluate(async (frame, before) => {
+    while (frame.clientHeight <= before) await new Promise((resume) => setTimeout(resume, 20));
+  }, height);
+  await page.evaluate(() => bridge.teardownResource({}));
   assert.deepEqual(errors, []);
 } finally {
   await browser.close();

@@ -22,8 +22,9 @@ window.showTool = async (url, name, input) => {
   await initialized;
   await bridge.sendToolInput({ arguments: input });
   await bridge.sendToolResult(await client.callTool({ name, arguments: input }));
-  window.tearDown = () => bridge.teardownResource({});
+  window.bridge = bridge;
 
   const forModel = tools.filter((tool) => !apps.isToolVisibilityAppOnly(tool)).map((tool) => tool.name);
-  return { forModel, isView: view.mimeType === apps.RESOURCE_MIME_TYPE };
+  const modes = bridge.getAppCapabilities().availableDisplayModes;
+  return { forModel, isView: view.mimeType === apps.RESOURCE_MIME_TYPE, modes };
 };
