@@ -12,7 +12,7 @@ use mcp_host::testing::TestClient;
 use metrics::{Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder, SharedString, Unit};
 use serde_json::json;
 
-use crate::host;
+use crate::{Confirm, host};
 
 thread_local! {
     static RECORDED: RefCell<BTreeSet<String>> = RefCell::default();
@@ -93,11 +93,6 @@ async fn both_roles_record_durations_under_the_standard_names() -> Result<()> {
 
 #[mcp_tool]
 async fn ask(ctx: Context) -> Result<String, ToolError> {
-    #[derive(serde::Deserialize, mcp_core::schemars::JsonSchema)]
-    #[schemars(crate = "mcp_core::schemars")]
-    struct Confirm {
-        ok: bool,
-    }
     Ok(ctx.elicit::<Confirm>("sure", "Sure?").await?.ok.to_string())
 }
 

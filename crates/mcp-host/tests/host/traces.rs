@@ -90,3 +90,21 @@ async fn another_clients_context_is_continued_and_a_broken_one_ignored() -> Resu
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_call_joins_the_span_in_which_an_agent_runs_the_tool() -> Result<()> {
+    let exported = Exported::start();
+    let client = host().0.add(tenant_tool()).test_client();
+    let client = client.client(|client| client.middleware(ClientTelemetry::default())).await?;
+    client.call("tenant", ()).instrument(tracing::info_span!("execute_tool")).await?;
+
+    let outer = exported.span("execute_tool", SpanKind::Internal);
+    for (key, value) in [("mcp.method.name", "tools/call"), ("network.transport", "pipe"), ("error.type", "tool_error")]
+    {
+        assert!(outer.attributes.contains(&KeyValue::new(key, value)), "no {key} in {outer:#?}");
+    }
+    assert_eq!(exported.span("tools/call tenant", SpanKind::Server).parent_span_id, outer.span_context.span_id());
+    let all = exported.exporter.get_finished_spans().unwrap();
+    assert_eq!(all.iter().filter(|span| span.name == "tools/call tenant").count(), 1);
+    Ok(())
+}

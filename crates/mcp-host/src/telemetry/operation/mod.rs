@@ -1,5 +1,8 @@
 //! The span and the duration of one message, for either role.
 
+#[cfg(feature = "opentelemetry")]
+mod joining;
+
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Instant;
@@ -13,7 +16,9 @@ use metrics::Label;
 use tracing::Span;
 use tracing::field::Empty;
 
-#[derive(Clone, Copy)]
+const EXECUTE_TOOL: &str = "execute_tool";
+
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     Client,
     Server,
@@ -40,49 +45,79 @@ pub(super) enum Failure {
 /// Records itself when it is dropped: as cancelled, unless it has [ended](Self::end).
 pub(super) struct Operation {
     pub(super) span: Span,
+    set_field: fn(&Span, &'static str, &str),
     role: Role,
     labels: Vec<Label>,
     started: Instant,
     failure: Option<Failure>,
 }
 
-impl Operation {
-    pub(super) fn begin(facts: Facts<'_>) -> Self {
-        let Facts { role, method, target, id, revision, transport, session_id } = facts;
-        let target_of = |wanted| target.filter(|_| method == wanted);
-        let (tool, prompt) = (target_of(CallTool::NAME), target_of(GetPrompt::NAME));
-        let operation = (method == CallTool::NAME).then_some("execute_tool");
-        let span = tracing::info_span!(
+impl<'a> Facts<'a> {
+    fn target_of(&self, method: &str) -> Option<&'a str> {
+        self.target.filter(|_| self.method == method)
+    }
+
+    fn operation(&self) -> Option<&'static str> {
+        (self.method == CallTool::NAME).then_some(EXECUTE_TOOL)
+    }
+
+    fn request_id(&self) -> Option<String> {
+        self.id.map(|id| excerpt(&id.to_string()))
+    }
+
+    fn protocol(&self) -> Option<&'static str> {
+        (self.transport == "tcp").then_some("http")
+    }
+
+    fn span(&self) -> Span {
+        let (method, tool, prompt) = (self.method, self.target_of(CallTool::NAME), self.target_of(GetPrompt::NAME));
+        tracing::info_span!(
             target: "mcp",
             "mcp",
             otel.name = tool.or(prompt).map_or_else(|| method.to_owned(), |name| format!("{method} {name}")),
-            otel.kind = match role { Role::Client => "client", Role::Server => "server" },
+            otel.kind = match self.role { Role::Client => "client", Role::Server => "server" },
             otel.status_code = Empty,
             mcp.method.name = method,
-            mcp.protocol.version = revision.as_str(),
-            mcp.resource.uri = target_of(ReadResource::NAME),
-            mcp.session.id = session_id.map(digest),
-            gen_ai.operation.name = operation,
+            mcp.protocol.version = self.revision.as_str(),
+            mcp.resource.uri = self.target_of(ReadResource::NAME),
+            mcp.session.id = self.session_id.map(digest),
+            gen_ai.operation.name = self.operation(),
             gen_ai.tool.name = tool,
             gen_ai.prompt.name = prompt,
-            jsonrpc.request.id = id.map(|id| excerpt(&id.to_string()).to_string()),
-            network.transport = transport,
-            network.protocol.name = (transport == "tcp").then_some("http"),
+            jsonrpc.request.id = self.request_id(),
+            network.transport = self.transport,
+            network.protocol.name = self.protocol(),
             "error.type" = Empty,
             rpc.response.status_code = Empty,
-        );
+        )
+    }
+
+    fn labels(&self) -> Vec<Label> {
         let labels = [
-            ("mcp.method.name", Some(method)),
-            ("mcp.protocol.version", Some(revision.as_str())),
-            ("network.transport", Some(transport)),
-            ("gen_ai.operation.name", operation),
-            ("gen_ai.tool.name", tool),
-            ("gen_ai.prompt.name", prompt),
+            ("mcp.method.name", Some(self.method)),
+            ("mcp.protocol.version", Some(self.revision.as_str())),
+            ("network.transport", Some(self.transport)),
+            ("gen_ai.operation.name", self.operation()),
+            ("gen_ai.tool.name", self.target_of(CallTool::NAME)),
+            ("gen_ai.prompt.name", self.target_of(GetPrompt::NAME)),
         ];
-        let labels = labels.into_iter().filter_map(|(key, value)| Some(Label::new(key, value?.to_owned()))).collect();
+        labels.into_iter().filter_map(|(key, value)| Some(Label::new(key, value?.to_owned()))).collect()
+    }
+}
+
+impl Operation {
+    pub(super) fn begin(facts: Facts<'_>) -> Self {
+        #[cfg(feature = "opentelemetry")]
+        if let Some(outer) = joining::outer_span(&facts) {
+            return Self::within(outer, joining::set_attribute, &facts);
+        }
+        Self::within(facts.span(), |span, key, value| _ = span.record(key, value), &facts)
+    }
+
+    fn within(span: Span, set_field: fn(&Span, &'static str, &str), facts: &Facts<'_>) -> Self {
         // Being dropped is how a listen stream usually ends.
-        let failure = (method != SubscriptionsListen::NAME).then_some(Failure::Kind("cancelled"));
-        Self { span, role, labels, started: Instant::now(), failure }
+        let failure = (facts.method != SubscriptionsListen::NAME).then_some(Failure::Kind("cancelled"));
+        Self { span, set_field, role: facts.role, labels: facts.labels(), started: Instant::now(), failure }
     }
 
     pub(super) fn end(mut self, failure: Option<Failure>) {
@@ -90,7 +125,7 @@ impl Operation {
     }
 
     fn note(&mut self, key: &'static str, value: Cow<'static, str>) {
-        self.span.record(key, &*value);
+        (self.set_field)(&self.span, key, &value);
         self.labels.push(Label::new(key, value));
     }
 }
