@@ -4,10 +4,9 @@ use std::convert::Infallible;
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use futures_util::future::{BoxFuture, Shared, join};
 use mcp_core::server::{Caller, Outcome, Server};
 use mcp_core::transport::stdio;
 use mcp_core::types::Implementation;
@@ -120,14 +119,10 @@ impl Host {
         Self(Arc::new(Parts { server, services, config, checks, log_filter, drain, hurry, shutdown }))
     }
 
-    /// A launcher may pass on the signal that its whole group got, so only a later Ctrl-C is a sign of impatience.
     async fn obey(&self, mut signals: Signals) -> Infallible {
         signals.any().await;
         self.server().begin_shutdown();
-        let echoes_end = Instant::now() + Duration::from_millis(500);
-        while Instant::now() < echoes_end {
-            signals.ctrl_c().await;
-        }
+        signals.impatience().await;
         self.0.hurry.notify_one();
         std::future::pending().await
     }
@@ -177,8 +172,8 @@ async fn shut_down(workers: Workers, drain: impl Future<Output = Drain>) -> Vec<
         Drain::Interrupted => tracing::warn!("calls were still running at Ctrl-C"),
     }
     // Not every transport cancels its calls now, and a transaction must be rolled back while the singletons exist.
-    workers.services.cancel_requests();
-    let _ = timeout(limits.end_of_input_drain, workers.server.shutdown()).await;
+    let cleaned_up = join(workers.services.cancel_requests(), workers.server.shutdown());
+    let _ = timeout(limits.end_of_input_drain, cleaned_up).await;
     workers.stop(Outcome::Cancelled).await
 }
 

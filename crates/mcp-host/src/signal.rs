@@ -1,11 +1,17 @@
 //! The operating system's requests to end.
 
 use std::io;
+use std::time::Duration;
 
+use futures_util::{Stream, StreamExt, future, stream};
 #[cfg(unix)]
 use tokio::signal::unix::{Signal as Interrupt, Signal as Terminate, SignalKind, signal};
 #[cfg(windows)]
 use tokio::signal::windows::{CtrlC as Interrupt, CtrlShutdown as Terminate, ctrl_c, ctrl_shutdown};
+use tokio::time::Instant;
+
+/// A launcher may pass on the signal that its whole group got. What comes this soon after one is taken for that.
+const ECHO: Duration = Duration::from_millis(500);
 
 pub(crate) struct Signals {
     terminate: Terminate,
@@ -30,7 +36,26 @@ impl Signals {
         }
     }
 
-    pub(crate) async fn ctrl_c(&mut self) {
-        self.interrupt.recv().await;
+    /// Ends at a Ctrl-C that is no echo of the signal which has just come.
+    pub(crate) async fn impatience(&mut self) {
+        past_echoes(stream::poll_fn(|cx| self.interrupt.poll_recv(cx))).await;
+    }
+}
+
+async fn past_echoes(signals: impl Stream<Item = ()>) {
+    let first = Instant::now();
+    signals.chain(stream::pending()).any(|()| future::ready(first.elapsed() >= ECHO)).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_later_signal_counts() {
+        let began = Instant::now();
+        let after = |millis| tokio::time::sleep_until(began + Duration::from_millis(millis));
+        past_echoes(stream::iter([0, 20, 499, 3000, 9000]).then(after)).await;
+        assert_eq!(began.elapsed().as_secs(), 3);
     }
 }

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use mcp_core::server::{Context, Outcome, ToolError};
 use mcp_core::{BoxFuture, Error, Result, lock};
+use tokio::sync::watch;
 
 pub(crate) use factory::Need;
 pub use factory::{Dependencies, Dependency, Factory, Takes};
@@ -37,6 +38,8 @@ struct Container {
     root: Arc<Scope>,
     /// The requests that have a scope open, by its address.
     open: Mutex<HashMap<usize, Context>>,
+    /// Each of those scopes holds a receiver until its services have been disposed of.
+    unended: watch::Sender<()>,
 }
 
 struct Provider {
@@ -100,10 +103,11 @@ impl Services {
         Ok(())
     }
 
-    /// Cancels the requests that have a scope open, which ends it.
-    pub(crate) fn cancel_requests(&self) {
+    /// Cancels the requests that have a scope open, and waits until those have ended.
+    pub(crate) async fn cancel_requests(&self) {
         let open = std::mem::take(&mut *lock(&self.0.open));
         open.values().for_each(Context::cancel);
+        self.0.unended.closed().await;
     }
 
     pub(crate) async fn dispose_singletons(&self, outcome: Outcome) -> Result<(), ToolError> {

@@ -136,8 +136,8 @@ impl Registry {
         }
         match graph::singleton_order(&providers, &registered) {
             Ok(singletons) if problems.is_empty() => {
-                let (root, open) = Default::default();
-                Ok(Services(Arc::new(Container { providers, singletons, root, open })))
+                let (root, open, unended) = Default::default();
+                Ok(Services(Arc::new(Container { providers, singletons, root, open, unended })))
             }
             order => Err(problems.into_iter().chain(order.err().into_iter().flatten()).collect()),
         }

@@ -29,7 +29,9 @@ impl Resolver {
         // Every user of the scope defers its end, and the innermost one ends it. A transaction that middleware
         // began is thus still rolled back before a handler that joined it runs again.
         let (ending, request, container) = (scope.clone(), ctx.clone(), services.0.clone());
+        let unended = container.unended.subscribe();
         ctx.defer(async move |outcome| {
+            let _unended = unended;
             lock(&container.open).remove(&address);
             request.remove::<Scope>();
             request.remove::<Undoable>();

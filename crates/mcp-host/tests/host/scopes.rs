@@ -74,6 +74,17 @@ async fn a_cancelled_call_is_rolled_back() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rollback_may_take_longer_than_the_drain_that_cut_its_call_off() -> Result<()> {
+    let (host, log) = transactional();
+    let client = host.setting("limits.shutdown_drain", "100ms").test_client().await?;
+    let _call = tokio::spawn(client.call("work", json!({"how": "hang"})));
+    log.until("work").await;
+    client.host().shutdown().await?;
+    assert_eq!(log.take(), ["begin", "work", "Cancelled"]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_that_times_out_is_rolled_back_before_the_reply() -> Result<()> {
     let (host, log) = transactional();
     let client = host.middleware(Timeout::new(Duration::from_secs(5))).test_client().await?;
