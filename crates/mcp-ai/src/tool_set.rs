@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, future, stream};
 use indexmap::IndexMap;
 use mcp_apps::AppsClient;
-use mcp_core::client::Client;
+use mcp_core::client::{Call, Client};
 use mcp_core::json::excerpt;
 use mcp_core::types::{CallToolResult, Tool};
 use mcp_core::{Error, Result};
@@ -24,16 +24,21 @@ const MOST_CONCURRENT_CALLS: usize = 16;
 pub struct ToolSet {
     servers: Vec<(String, Client)>,
     filter: Option<Filter>,
+    edit_tool: Option<ToolEdit>,
+    edit_call: Option<CallEdit>,
     pub(crate) entries: IndexMap<String, Arc<Entry>>,
     skipped: Vec<String>,
 }
 
 type Filter = Arc<dyn Fn(&str, &Tool) -> bool + Send + Sync>;
+type ToolEdit = Arc<dyn Fn(&str, &mut Tool) + Send + Sync>;
+type CallEdit = Arc<dyn Fn(&str, &str, Call<CallToolResult>) -> Call<CallToolResult> + Send + Sync>;
 
 pub(crate) struct Entry {
     pub offer: Offer,
     label: String,
     client: Client,
+    edit_call: Option<CallEdit>,
 }
 
 impl ToolSet {
@@ -45,6 +50,23 @@ impl ToolSet {
     /// A set that takes only the tools which `keeps` approves, given a server's label and its own definition.
     pub fn filtered(keeps: impl Fn(&str, &Tool) -> bool + Send + Sync + 'static) -> Self {
         Self { filter: Some(Arc::new(keeps)), ..Self::default() }
+    }
+
+    /// Changes what the model is told of each tool that is added from now on, such as its name or description.
+    /// `edit` gets the server's label and its own definition. The server is still called under its own name.
+    #[must_use]
+    pub fn edit_tools(self, edit: impl Fn(&str, &mut Tool) + Send + Sync + 'static) -> Self {
+        Self { edit_tool: Some(Arc::new(edit)), ..self }
+    }
+
+    /// Changes each call to a tool that is added from now on, such as its timeout, `_meta` or progress handler.
+    /// `edit` gets the server's label, its own name for the tool, and the call.
+    #[must_use]
+    pub fn edit_calls(
+        self,
+        edit: impl Fn(&str, &str, Call<CallToolResult>) -> Call<CallToolResult> + Send + Sync + 'static,
+    ) -> Self {
+        Self { edit_call: Some(Arc::new(edit)), ..self }
     }
 
     /// Adds a server's tools, each as `LABEL__NAME`. An empty label keeps their names.
@@ -118,16 +140,21 @@ impl ToolSet {
         tools.retain(|tool| {
             self.filter.as_ref().is_none_or(|keeps| keeps(label, tool)) && seen.insert(tool.name.clone())
         });
-        for tool in tools {
+        for mut tool in tools {
+            let own_name = tool.name.clone();
+            if let Some(edit) = &self.edit_tool {
+                edit(label, &mut tool);
+            }
             let was_anothers = |name: &str| before.get(name).is_some_and(|entry| entry.label != label);
             match Offer::new(label, &tool, |name| self.entries.contains_key(name) || was_anothers(name)) {
                 Ok(offer) => {
-                    let entry = Arc::new(Entry { offer, label: label.to_owned(), client: client.clone() });
+                    let (offer, edit_call) = (Offer { own_name, ..offer }, self.edit_call.clone());
+                    let entry = Arc::new(Entry { offer, label: label.to_owned(), client: client.clone(), edit_call });
                     self.entries.insert(entry.offer.tool.name.clone(), entry);
                 }
                 Err(error) => {
-                    tracing::warn!(server = label, tool = tool.name, %error, "left a tool out");
-                    self.skipped.push(format!("{:?} of {label:?}: {error}", tool.name));
+                    tracing::warn!(server = label, tool = own_name, %error, "left a tool out");
+                    self.skipped.push(format!("{own_name:?} of {label:?}: {error}"));
                 }
             }
         }
@@ -139,7 +166,11 @@ impl Entry {
         let Value::Object(arguments) = arguments else {
             return CallToolResult::error("The arguments must be one complete JSON object. The tool did not run.");
         };
-        self.client.call(&self.offer.own_name, self.offer.restore(arguments)).await.unwrap_or_else(|error| {
+        let mut call = self.client.call(&self.offer.own_name, self.offer.restore(arguments));
+        if let Some(edit) = &self.edit_call {
+            call = edit(&self.label, &self.offer.own_name, call);
+        }
+        call.await.unwrap_or_else(|error| {
             tracing::warn!(server = self.label, tool = self.offer.own_name, %error, "a tool call failed");
             CallToolResult::error(match error {
                 Error::Protocol(_) | Error::InvalidOutput { .. } => error.to_string(),

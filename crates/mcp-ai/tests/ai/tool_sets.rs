@@ -195,3 +195,26 @@ async fn a_refresh_does_not_give_one_servers_name_to_another() {
         assert_eq!((set.tools().count(), set.origin("mail__send")), (3, Some(("mail", "send"))));
     }
 }
+
+#[tokio::test]
+async fn tools_and_their_calls_can_be_edited() {
+    let search = ServerTool::new("search", |_: NoArguments, ctx| async move {
+        ctx.progress(1.0, 2.0).await;
+        Ok(ctx.meta()["com.example/origin"].to_string())
+    });
+    let (report, reports) = std::sync::mpsc::channel();
+    let mut set = ToolSet::new()
+        .edit_tools(|label, tool| (tool.name, tool.description) = ("find".into(), Some(format!("Finds {label}."))))
+        .edit_calls(move |label, name, call| {
+            let report = report.clone();
+            call.meta("com.example/origin", json!([label, name]))
+                .on_progress(move |it| report.send(it.progress).unwrap())
+        });
+    set.add("mail", &connect(host(), search).await).await.unwrap();
+    set.refresh().await.unwrap();
+
+    let tool = set.tools().next().unwrap();
+    assert_eq!((&*tool.name, tool.description.as_deref()), ("mail__find", Some("Finds mail.")));
+    assert_eq!(run(&set, "mail__find", Value::Null).await.text(), r#"["mail","search"]"#);
+    assert_eq!(reports.try_recv(), Ok(1.0));
+}
