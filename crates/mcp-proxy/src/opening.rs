@@ -42,6 +42,9 @@ impl<R: MessageReader, W: MessageWriter> Opening<R, W> {
                     let reader = Replay { first: Some(received), rest: reader, hung_up: CancellationToken::new() };
                     return Ok(Some(Self { request, reader, writer }));
                 }
+                Ok(Message::Batch(_)) => {
+                    Frame::error(None, &RpcError::invalid_request("Invalid request: a batch before initialize"))
+                }
                 Err(invalid) if invalid.expects_reply => invalid.to_frame(),
                 _ => continue,
             };

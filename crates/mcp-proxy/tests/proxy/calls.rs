@@ -1,9 +1,9 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use mcp_core::jsonrpc::{ErrorCode, RpcError};
+use mcp_core::jsonrpc::{ErrorCode, Frame, RpcError};
 use mcp_core::server::{NoArguments, ServerPrompt, ServerResource};
-use mcp_core::transport::in_memory;
+use mcp_core::transport::{MessageReader, MessageWriter, Received, Transport, in_memory};
 use mcp_core::types::*;
 use mcp_core::{Error, Revision};
 use mcp_proxy::Proxy;
@@ -179,4 +179,16 @@ async fn a_stranger_is_refused_without_the_cause_when_upstream_is_gone() {
     let refusal = host().revision(LEGACY).connect(host_end).await.unwrap_err();
     assert!(matches!(&refusal, Error::Protocol(error) if error.message.starts_with("Internal error (id")), "{refusal}");
     assert!(matches!(proxy.await.unwrap(), Err(Error::Transport(_))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_cannot_open_a_connection_is_answered_all_the_same() {
+    let ((host_end, front), (back, _)) = (in_memory(), in_memory());
+    tokio::spawn(Proxy::new(back).unwrap().serve(front));
+    let (mut reader, mut writer) = host_end.split(1024);
+    for (line, code) in [("{", -32700), (r#"[{"jsonrpc":"2.0","id":1,"method":"ping"}]"#, -32600)] {
+        writer.write(vec![Frame::from_json(line)]).await.unwrap();
+        let Ok(Some(Received::Message(reply))) = soon(reader.read()).await else { panic!("no reply to {line}") };
+        assert_eq!(serde_json::from_slice::<Value>(&reply).unwrap()["error"]["code"], code);
+    }
 }
