@@ -132,10 +132,11 @@ impl<'e> Expansion<'e> {
             Some(quote!(let #value = #answer;))
         });
         let get_this = self.handler.receiver.map(|_| quote!(let #this = #receiver.get(&#ctx).await?;));
-        let extracted = self.slots().filter(|slot| matches!(slot.parameter.source, Source::Context)).map(
-            |Slot { marker, value, .. }| {
- quote!(let #value = <#support::Extracted<#marker> as #root::server::FromContext>::from_context(&#ctx).await?.0;) },
-        );
+        let extracted = self.slots().filter(|slot| matches!(slot.parameter.source, Source::Context));
+        let extracted = extracted.map(|Slot { marker, value, .. }| {
+            let extractor = quote!(<#support::Extracted<#marker> as #root::server::FromContext>);
+            quote!(let #value = #extractor::from_context(&#ctx).await?.0;)
+        });
         let call = self.call(function);
         let call = if self.handler.is_async { call } else { quote!(#ctx.blocking(move |_| { #call }).await) };
         let body = quote!(async move { #(#inputs)* #get_this #(#extracted)* #call });
