@@ -13,6 +13,11 @@ fn is_work(ctx: &Context) -> bool {
     !matches!(ctx.method(), Initialize::NAME | Discover::NAME | Ping::NAME | SubscriptionsListen::NAME)
 }
 
+/// `tasks/result` only waits, and must do so until its task has ended. An error would be taken for the task's own.
+fn is_running_work(ctx: &Context) -> bool {
+    is_work(ctx) && ctx.method() != "tasks/result"
+}
+
 /// Cancels a handler that runs too long. Each round of input has the whole time, and waiting for the user is free.
 ///
 /// One that is attached to a primitive, as in `#[mcp_tool(attach = Timeout::new(..))]`, overrides the middleware's.
@@ -28,7 +33,7 @@ impl Timeout {
 
 impl Middleware for Timeout {
     fn applies(&self, ctx: &Context) -> bool {
-        is_work(ctx)
+        is_running_work(ctx)
     }
 
     async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
@@ -67,7 +72,7 @@ impl ConcurrencyLimit {
 
 impl Middleware for ConcurrencyLimit {
     fn applies(&self, ctx: &Context) -> bool {
-        is_work(ctx)
+        is_running_work(ctx)
     }
 
     async fn handle(&self, _: Context, next: Next) -> Result<Reply, RpcError> {

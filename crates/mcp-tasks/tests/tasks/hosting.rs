@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mcp_core::BoxError;
 use mcp_core::server::{FromContext, Outcome};
-use mcp_host::{Host, HostBuilder, Inject};
+use mcp_host::{ConcurrencyLimit, Host, HostBuilder, Inject, Timeout};
 use mcp_tasks::store::MemoryTaskStore;
 use mcp_tasks::{TaskClient, Tasks};
 use serde_json::json;
@@ -61,4 +61,19 @@ async fn readiness_follows_the_store() {
         link.cut(!is_up);
         assert_eq!(host.readiness().await.checks["tasks"], is_up);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_for_a_result_has_no_timeout_and_takes_no_slot() {
+    let host = Host::builder("test", "1.0.0").plugin(Tasks::new(MemoryTaskStore::new())).add(job(&Log::default()));
+    let host = host.middleware(Timeout::new(2 * SECOND)).middleware(ConcurrencyLimit::new(1)).build().await.unwrap();
+    let client = connect(host.server(), LEGACY).await;
+    let task = start(&client, "job", json!({"steps": 9})).await;
+    let meanwhile = async {
+        tokio::time::sleep(SECOND).await;
+        task.get().await
+    };
+    let (result, polled) = tokio::join!(send(&client, "tasks/result", naming(&task)), meanwhile);
+    assert_eq!(result.unwrap()["content"][0]["text"], "done");
+    polled.unwrap();
 }
