@@ -5,6 +5,7 @@ use std::fmt;
 use super::link::Link;
 use super::{Client, RawRequest};
 use crate::jsonrpc::{RawResult, RequestId};
+use crate::server::{Observation, Observed};
 use crate::types::ClientCapabilities;
 use crate::{BoxFuture, Result, Revision};
 
@@ -14,6 +15,12 @@ use crate::{BoxFuture, Result, Revision};
 pub trait ClientMiddleware: Send + Sync + 'static {
     /// Handles `request`, usually by passing it to `next`.
     fn handle<'a>(&'a self, request: RawRequest, next: Next<'a>) -> BoxFuture<'a, Result<RawResult>>;
+
+    /// For telemetry: a notification is about to be sent. If that fails, the observation is dropped.
+    #[doc(hidden)]
+    fn observe(&self, _notification: Observed<'_>) -> Option<Observation> {
+        None
+    }
 }
 
 /// The middleware that is left, and then the wire.
@@ -44,7 +51,7 @@ impl Next<'_> {
 
     /// `tcp` for HTTP and otherwise `pipe`, as OpenTelemetry names them.
     pub fn transport(&self) -> &'static str {
-        if self.link.connection.is_http() { "tcp" } else { "pipe" }
+        self.link.transport()
     }
 
     /// The id of the legacy HTTP session, if there is one.

@@ -13,6 +13,7 @@ use super::request::{WireParams, raw};
 use super::{Backoff, Connection, Connector, Inbox, Next, Outgoing, RawRequest, ServerDescription};
 use crate::json::RawJson;
 use crate::jsonrpc::{ErrorCode, Frame, RawResult, RpcError};
+use crate::server::Observed;
 use crate::types::method::{Discover, Initialize, SetLevel};
 use crate::types::notification::Cancelled;
 use crate::types::{CancelledParams, Method, NotificationMethod, SetLevelParams, meta};
@@ -157,8 +158,21 @@ impl Link {
 
     pub(super) async fn notify(&self, method: &str, params: &Option<RawJson>) -> Result<()> {
         let frame = Frame::notification(method, params).map_err(|error| Error::Other(error.into()))?;
-        let sending = self.connection.send(Some(method), frame);
-        self.noting_loss(self.setup.clock.within(self.setup.limits.timeout, sending).await)
+        let (sent, sending) = (self.observe(method), self.connection.send(Some(method), frame));
+        self.noting_loss(self.setup.clock.within(self.setup.limits.timeout, sending).await).map(|()| sent())
+    }
+
+    /// Shows the middleware a notification. Call the result once that has been sent.
+    fn observe(&self, method: &str) -> impl FnOnce() + use<> {
+        let (method, revision, transport) = (Some(method), self.server.revision, self.transport());
+        let session_id = self.connection.session_id();
+        let observed = || Observed { method, is_sent: true, revision, transport, session_id: session_id.as_deref() };
+        let observations: Vec<_> = self.setup.middleware.iter().filter_map(|one| one.observe(observed())).collect();
+        || observations.into_iter().for_each(|end| end(None))
+    }
+
+    pub(super) fn transport(&self) -> &'static str {
+        if self.connection.is_http() { "tcp" } else { "pipe" }
     }
 
     /// A legacy session keeps a log level, where a modern request carries one.
@@ -208,6 +222,10 @@ impl Drop for CancelOnDrop<'_> {
             let params = CancelledParams::new(self.outgoing.id.clone());
             self.link.inbox.abandon(&self.outgoing.id);
             self.link.connection.cancel(Frame::notification(Cancelled::NAME, &params).expect("an id always encodes"));
+            // A modern request over HTTP is cancelled by closing its stream.
+            if !(self.link.connection.is_http() && self.link.server.revision.is_modern()) {
+                self.link.observe(Cancelled::NAME)();
+            }
         }
     }
 }

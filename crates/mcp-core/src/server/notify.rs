@@ -74,21 +74,32 @@ impl Context {
         let Some(message) = notification_of(notification::Progress::NAME, &params) else { return };
         self.room().await;
         // Checked and queued under one lock, so that concurrent reports still go out in increasing order.
-        self.signal(|state| {
-            if self.is_open(state) && has_grown(state) {
+        let is_sent = self.signal(|state| {
+            let is_due = self.is_open(state) && has_grown(state);
+            if is_due {
                 state.last_progress = Some(done);
                 state.outbox.push_back(message);
             }
+            is_due
         });
+        self.observe_sent(is_sent.then_some(notification::Progress::NAME));
     }
 
     pub(super) async fn send(&self, message: Outgoing) {
         self.room().await;
-        self.signal(|state| {
-            if self.is_open(state) {
-                state.outbox.push_back(message);
-            }
-        });
+        let method = if let Outgoing::Notification { method, .. } = &message { Some(method.clone()) } else { None };
+        let sent = self.signal(|state| self.is_open(state).then(|| state.outbox.push_back(message)));
+        self.observe_sent(sent.and(method.as_deref()));
+    }
+
+    /// A resumed call has no client. A log message may itself come from the telemetry.
+    pub(super) fn observe_sent(&self, method: Option<&str>) {
+        if method.is_some_and(|method| method != notification::LoggingMessage::NAME)
+            && self.caller().resumed.is_none()
+            && let Some(end) = self.server().observe(method, true, self.caller())
+        {
+            end(None);
+        }
     }
 
     fn count_notification(&self) -> Result<(), Duration> {

@@ -5,6 +5,7 @@ use std::sync::{Mutex, OnceLock};
 
 use mcp_core::client::{ClientMiddleware, Next, RawRequest};
 use mcp_core::jsonrpc::RawResult;
+use mcp_core::server::{Observation, Observed};
 use mcp_core::types::Method;
 use mcp_core::types::method::{CallTool, GetPrompt};
 use mcp_core::{BoxFuture, Error, Result, lock};
@@ -55,6 +56,14 @@ impl ClientMiddleware for ClientTelemetry {
             });
             result
         })
+    }
+
+    fn observe(&self, Observed { method, revision, transport, session_id, .. }: Observed<'_>) -> Option<Observation> {
+        let (role, method) = (Role::Client, self.methods.admit(method?));
+        let operation =
+            Operation::begin(Facts { role, method, target: None, id: None, revision, transport, session_id });
+        let operation = operation.unless_ended(Failure::Kind("transport"));
+        Some(Box::new(|_| operation.end(None)))
     }
 }
 

@@ -43,11 +43,11 @@ impl Middleware for ServerTelemetry {
     }
 }
 
-/// For a client's notifications, and for asks, in which the server has the part of a client.
+/// For notifications and asks. In those that it sends, the server has the part of a client.
 pub(crate) const OBSERVER: Observer = Observer(|message| is_wanted().then(|| observe(message)));
 
-fn observe(Observed { method, is_ask, revision, transport, session_id }: Observed<'_>) -> Observation {
-    let (role, method) = (if is_ask { Role::Client } else { Role::Server }, method.unwrap_or(OTHER));
+fn observe(Observed { method, is_sent, revision, transport, session_id }: Observed<'_>) -> Observation {
+    let (role, method) = (if is_sent { Role::Client } else { Role::Server }, method.unwrap_or(OTHER));
     // An ask's id lets its holder answer it, and a client could make up error codes without end.
     let operation = Operation::begin(Facts { role, method, target: None, id: None, revision, transport, session_id });
     Box::new(|error| operation.end(error.map(|_| Failure::Kind("client_error"))))

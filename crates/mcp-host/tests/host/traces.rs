@@ -1,6 +1,8 @@
 //! One trace from the client's caller to the handler, as a real exporter sees it.
 
-use mcp_core::server::ToolError;
+use mcp_core::server::{Kind, ToolError};
+use mcp_core::types::notification::ToolListChanged;
+use mcp_core::types::{LoggingLevel, SubscriptionFilter};
 use mcp_core::{Result, mcp_tool};
 use mcp_host::ClientTelemetry;
 use opentelemetry::baggage::BaggageExt;
@@ -106,5 +108,40 @@ async fn a_call_joins_the_span_in_which_an_agent_runs_the_tool() -> Result<()> {
     assert_eq!(exported.span("tools/call tenant", SpanKind::Server).parent_span_id, outer.span_context.span_id());
     let all = exported.exporter.get_finished_spans().unwrap();
     assert_eq!(all.iter().filter(|span| span.name == "tools/call tenant").count(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_either_side_notifies_has_a_span_but_for_log_messages() -> Result<()> {
+    #[mcp_tool]
+    #[expect(deprecated, reason = "log messages are the exception")]
+    async fn work(ctx: mcp_core::server::Context) {
+        ctx.progress(1.0, 2.0).await;
+        ctx.log(LoggingLevel::Error, None, "working").await;
+    }
+
+    for revision in ERAS {
+        let exported = Exported::start();
+        let client = host().0.add(work_tool()).test_client().revision(revision);
+        let client =
+            client.client(|it| it.middleware(ClientTelemetry::default()).log_level(LoggingLevel::Debug)).await?;
+        client.call("work", ()).await?;
+        let call = exported.span("tools/call work", SpanKind::Server);
+        assert_eq!(
+            exported.span("notifications/progress", SpanKind::Client).parent_span_id,
+            call.span_context.span_id()
+        );
+        assert!(
+            exported.exporter.get_finished_spans().unwrap().iter().all(|span| span.name != "notifications/message")
+        );
+
+        let _changes = client.listen(SubscriptionFilter::default().with_tools_list_changed(true)).await?;
+        client.host().server().list_changed(Kind::Tool).await?;
+        client.wait_for::<ToolListChanged>(1).await;
+        client.notify_raw("com.example/hello", json!({})).await?;
+        for method in ["notifications/tools/list_changed", "com.example/hello"] {
+            assert_eq!(exported.span(method, SpanKind::Client).status, Status::Unset);
+        }
+    }
     Ok(())
 }

@@ -9,20 +9,23 @@ use futures_util::{Stream, StreamExt};
 use super::listen::{may_subscribe, too_many_subscriptions, within_subscription_limit};
 use super::listener::{Audience, Listener};
 use super::note::Topic;
-use super::{Happening, unreachable_replicas};
+use super::{Happening, Observed, Observer, unreachable_replicas};
 use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::{Context, Kind, Outgoing, Reply, Server, Session, SessionChange};
 use crate::types::method::{SetLevel, Subscribe};
 use crate::types::{LoggingLevel, Method, SetLevelParams, SubscribeParams};
-use crate::unguessable_id;
 use crate::util::lock;
+use crate::{Revision, unguessable_id};
 
 /// The notifications of a legacy session that belong to no request.
 ///
 /// It ends when the session does, when the session opens another, or at shutdown.
 #[derive(Debug)]
 #[doc(hidden)]
-pub struct SessionStream(Listener);
+pub struct SessionStream(Listener, Option<Telemetry>);
+
+/// The observer, with the session's revision and transport.
+type Telemetry = (Observer, Revision, &'static str);
 
 impl Server {
     /// Opens the stream of the stored session `id`, and ends any that it had on any replica.
@@ -62,7 +65,10 @@ impl SessionStream {
         // A session follows, without asking, the lists that it was told of.
         let lists = Kind::ALL.into_iter().filter(|kind| server.catalog().offers(*kind)).map(Topic::List);
         let topics = lists.chain(session.subscriptions.iter().cloned().map(Topic::Resource)).collect();
-        Listener::for_client(server, Audience::Session { id, stream }, topics).map(Self)
+        // Only over HTTP does a stream have a name.
+        let transport = if stream.is_empty() { "pipe" } else { "tcp" };
+        let telemetry = server.attachments().get().map(|observer| (*observer, session.revision, transport));
+        Ok(Self(Listener::for_client(server, Audience::Session { id, stream }, topics)?, telemetry))
     }
 }
 
@@ -70,7 +76,12 @@ impl Stream for SessionStream {
     type Item = Outgoing;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Outgoing>> {
-        self.0.poll_next_unpin(cx).map(|note| Some(note?.to_message(None)))
+        let Some(note) = task::ready!(self.0.poll_next_unpin(cx)) else { return Poll::Ready(None) };
+        if let Some((Observer(observe), revision, transport)) = self.1 {
+            let sent = Observed { method: Some(note.method()), is_sent: true, revision, transport, session_id: None };
+            observe(sent).into_iter().for_each(|end| end(None));
+        }
+        Poll::Ready(Some(note.to_message(None)))
     }
 }
 

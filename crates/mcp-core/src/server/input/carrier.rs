@@ -143,6 +143,7 @@ impl Drop for Withdrawal<'_> {
         let cancel = |id: RequestId| notification_of(notification::Cancelled::NAME, &CancelledParams::new(id));
         if let Some(message) = self.id.take().and_then(cancel) {
             self.ctx.signal(|state| state.outbox.push_back(message));
+            self.ctx.observe_sent(Some(notification::Cancelled::NAME));
         }
     }
 }

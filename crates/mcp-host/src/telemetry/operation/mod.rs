@@ -120,6 +120,11 @@ impl Operation {
         Self { span, set_field, role: facts.role, labels: facts.labels(), started: Instant::now(), failure }
     }
 
+    pub(super) fn unless_ended(mut self, failure: Failure) -> Self {
+        self.failure = Some(failure);
+        self
+    }
+
     pub(super) fn end(mut self, failure: Option<Failure>) {
         self.failure = failure;
     }
