@@ -1,7 +1,7 @@
 //! The server's side: declaring the extension, and serving hosts that show only text.
 
 use mcp_core::json::{JsonObject, RawJson};
-use mcp_core::schemars::JsonSchema;
+use mcp_core::schemars::{JsonSchema, Schema, SchemaGenerator};
 use mcp_core::server::{Context, Definition, Primitive, Server, ServerBuilder, ServerExtension, ToolError, ToolOutput};
 use mcp_core::types::CallToolResult;
 use mcp_core::{Error, Result, Revision, UriTemplate, schema};
@@ -86,6 +86,8 @@ impl AppsContext for Context {
 pub struct WithText<T>(pub T, pub String);
 
 impl<T: Serialize + JsonSchema + Send + 'static> ToolOutput for WithText<T> {
+    const DERIVED_FROM: Option<fn(&mut SchemaGenerator) -> Schema> = Some(SchemaGenerator::subschema_for::<T>);
+
     fn schema() -> Option<JsonObject> {
         Some(schema::output_schema::<T>())
     }

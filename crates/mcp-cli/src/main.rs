@@ -57,7 +57,8 @@ async fn run(command: Command, options: &Options) -> Result<()> {
 async fn ask(query: Query, target: Target, options: &Options) -> Result<()> {
     let (arguments, requests) = (arguments::Arguments::of(&query)?, Requests::default());
     let mut builder = settings(options)(Client::builder("mcpctl", env!("CARGO_PKG_VERSION")));
-    builder = builder.extension(FollowTasks).middleware(requests.clone());
+    // The user asked for this very request, perhaps to see what the server says to it.
+    builder = builder.check_capabilities(false).extension(FollowTasks).middleware(requests.clone());
     if terminal::can_ask() {
         let asker = target.label();
         builder = builder.elicit_urls().on_elicit(move |request| elicit::answer(asker.clone(), request));

@@ -126,7 +126,9 @@ impl TestClientBuilder {
     fn new(host: BoxFuture<'static, Result<Host>>) -> Self {
         let script = Arc::<Mutex<Script>>::default();
         let scripted = script.clone();
-        let client = Client::builder("test-client", env!("CARGO_PKG_VERSION")).elicit_urls().on_elicit(move |asked| {
+        // A test may want to see what a handler makes of a wrong answer.
+        let client = Client::builder("test-client", env!("CARGO_PKG_VERSION")).validate_answers(false);
+        let client = client.elicit_urls().on_elicit(move |asked| {
             let mut script = lock(&scripted);
             script.questions.push(asked);
             next_of(&mut script.answers, "a question")

@@ -50,7 +50,11 @@ impl Upstream {
                 async { Ok(asking.await?.roots) }
             })
             .on_log(move |message| log.route(message))
+            // These checks are the host's to make.
             .validate_output(false)
+            .validate_answers(false)
+            .check_capabilities(false)
+            .limits(|limits| limits.max_inputs_per_minute = u32::MAX)
             .middleware(KeepUrlErrors)
             .extension(FollowTasks)
             .extension(host);

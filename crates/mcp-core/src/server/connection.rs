@@ -34,7 +34,8 @@ impl Server {
         // After a shutdown's own drain, only the clean-up of the calls that it cut off is left.
         let Limits { shutdown_drain, end_of_input_drain, .. } = *self.limits();
         let patience = if self.is_stopping() { end_of_input_drain } else { shutdown_drain };
-        let _ = tokio::time::timeout(patience, self.shutdown()).await;
+        self.begin_shutdown();
+        let _ = tokio::time::timeout(patience, self.idle()).await;
         served
     }
 

@@ -43,11 +43,15 @@ impl Server {
 
     pub(super) async fn drained(&self) -> bool {
         let activity = &self.0.activity;
-        let idle = self.wait_until(|| activity.running.load(SeqCst) == 0);
-        if tokio::time::timeout(self.limits().shutdown_drain, idle).await.is_err() {
+        if tokio::time::timeout(self.limits().shutdown_drain, self.idle()).await.is_err() {
             activity.overran.store(true, SeqCst);
         }
         !activity.overran.load(SeqCst)
+    }
+
+    /// Ends when nothing is running, once shutdown has begun.
+    pub(super) async fn idle(&self) {
+        self.wait_until(|| self.0.activity.running.load(SeqCst) == 0).await;
     }
 
     /// Makes [`Self::shutdown`] wait for work outside any request, until the guard is dropped.

@@ -52,6 +52,18 @@ async fn concurrent_calls_get_their_own_answers_and_run_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_answer_that_does_not_fit_is_for_upstream_to_judge() {
+    for eras in PAIRINGS {
+        let judge =
+            tool("judge", |ctx| async move { Ok(ctx.elicit::<Word>("a", "Word?").await.err().unwrap().to_string()) });
+        let wrong =
+            host().validate_answers(false).on_elicit(|_| async { Ok(ElicitResult::accept(json!({"word": 5}))?) });
+        let rig = Rig::new(eras, wrong, upstream().add(judge)).await;
+        assert!(rig.host.call("judge", ()).await.unwrap().text().starts_with("Invalid answer: a.word"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn sampling_and_roots_reach_the_host() {
     for eras in PAIRINGS {
         let both = tool("both", |ctx| async move {
