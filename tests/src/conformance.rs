@@ -83,6 +83,7 @@ impl Conformance {
             for _ in 0..RETRIES {
                 if TIMED.contains(&scenario.as_str()) && !outcome.problems.is_empty() {
                     writeln!(io::stderr().lock(), "running {scenario} again, after {:?}", outcome.problems).unwrap();
+                    std::thread::sleep(std::time::Duration::from_secs(2));
                     outcome = self.run_alone(scenario);
                 }
             }

@@ -269,5 +269,7 @@ fn after_its_input_closes_it_exits_though_replies_and_requests_are_unread() {
     server.output.fill_buf().unwrap();
     server.send(call(2, "echo", json!({"text": "a"})).repeat(3));
     server.input.shutdown(Shutdown::Write).unwrap();
-    server.assert_exits();
+    eventually("the server exits", || server.process.try_wait().unwrap().is_some());
+    // It reports the requests that it dropped, unless it had read them all before the reply piled up.
+    assert!(matches!(server.process.wait().unwrap().code(), Some(0 | 1)));
 }

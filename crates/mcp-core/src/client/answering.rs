@@ -113,7 +113,11 @@ impl Answering {
 
     async fn handle(&self, request: &Request) -> Result<Value, RpcError> {
         let Setup { inputs, clock, limits, .. } = &*self.setup;
-        let answer = |input| clock.pausing(inputs.answer(input, limits));
+        let answer = async |input| {
+            // The clock runs meanwhile, or a server could stop every timeout by asking faster than it is answered.
+            inputs.wait_for_turn(&input, limits).await;
+            clock.pausing(inputs.answer(input)).await
+        };
         let outcome = match request.method() {
             Ping::NAME => return Ok(json!({})),
             Elicit::NAME => answer(InputRequest::Elicit(request.params.parse()?)).await,

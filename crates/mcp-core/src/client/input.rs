@@ -75,15 +75,28 @@ impl Inputs {
         if requests.len() > limit {
             return Err(Error::Limit(format!("the server asked for over {limit} inputs (max_server_requests)")));
         }
-        let answers =
-            requests.into_iter().map(async |(key, request)| self.answer(request, limits).await.map(|it| (key, it)));
+        let answers = requests.into_iter().map(async |(key, request)| {
+            self.wait_for_turn(&request, limits).await;
+            self.answer(request).await.map(|answer| (key, answer))
+        });
         Ok(try_join_all(answers.collect::<Vec<_>>()).await.map_err(Error::Input)?.into_iter().collect())
     }
 
-    pub(super) async fn answer(&self, request: InputRequest, limits: &ClientLimits) -> Result<Value, BoxError> {
-        if matches!(request, InputRequest::Elicit(_) | InputRequest::CreateMessage(_)) {
-            self.wait_for_turn(limits.max_inputs_per_minute).await;
+    /// Spares the user's time and the model's tokens. A refusal would lose the work that a call has done.
+    pub(super) async fn wait_for_turn(&self, request: &InputRequest, limits: &ClientLimits) {
+        match request {
+            InputRequest::Elicit(_) if self.elicit.is_some() => {}
+            InputRequest::CreateMessage(_) if self.sample.is_some() => {}
+            _ => return,
         }
+        let mut allowance = self.allowance.lock().await;
+        while let Err(wait) = allowance.take(limits.max_inputs_per_minute, Duration::from_mins(1)) {
+            tracing::debug!("a request for input waits {wait:?} (max_inputs_per_minute)");
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    pub(super) async fn answer(&self, request: InputRequest) -> Result<Value, BoxError> {
         match request {
             InputRequest::Elicit(params) => value(self.elicit(params).await?),
             InputRequest::CreateMessage(params) => {
@@ -133,15 +146,6 @@ impl Inputs {
             (self.open_urls.send_if_modified(|open| open.shift_remove(id)), &self.on_url_complete)
         {
             contained(|| handler(id));
-        }
-    }
-
-    /// Spares the user's time and the model's tokens. A refusal would lose the work that a call has done.
-    async fn wait_for_turn(&self, per_minute: u32) {
-        let mut allowance = self.allowance.lock().await;
-        while let Err(wait) = allowance.take(per_minute, Duration::from_mins(1)) {
-            tracing::debug!("a request for input waits {wait:?} (max_inputs_per_minute)");
-            tokio::time::sleep(wait).await;
         }
     }
 

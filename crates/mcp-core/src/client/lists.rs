@@ -100,7 +100,7 @@ impl Client {
         &self,
         params: &JsonObject,
         pages: &Pages<M::Result, T>,
-        fresh: bool,
+        mut fresh: bool,
     ) -> Result<Vec<T>> {
         let limits = self.0.setup.limits;
         let (mut items, mut cursors, mut cursor, mut bytes) = (Vec::new(), HashSet::new(), None, 0);
@@ -117,6 +117,8 @@ impl Client {
             // Some servers ignore the cursor and repeat themselves. Others keep their place behind a constant one.
             let repeats = next.as_ref().is_some_and(|next| !cursors.insert(next.clone()));
             if repeats {
+                // The cache would give the same page again.
+                fresh = true;
                 known.extend(items[indexed..].iter().map(|item| (pages.key)(item).to_owned()));
                 indexed = items.len();
                 more.retain(|item| !known.contains((pages.key)(item)));

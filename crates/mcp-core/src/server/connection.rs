@@ -112,7 +112,7 @@ impl Connection {
             _ = async { server.stopping().await; server.drained().await } => return Ok(()),
         };
         server.0.hub.each_call_of(&self.id, |ctx| ctx.signal(|state| state.hung_up = true));
-        if !result.as_ref().is_err_and(is_peer_gone) {
+        if !result.as_ref().is_err_and(|error| is_peer_gone(error) || error.kind() == ErrorKind::TimedOut) {
             self.link.outlet.unless_stalled(server.limits().end_of_input_drain, self.admission.idle()).await;
         }
         result
@@ -143,7 +143,9 @@ impl Connection {
         let (outlet, patience) = (&self.link.outlet, self.server.limits().end_of_input_drain.max(LEAST_PATIENCE));
         while outlet.unless_stalled(patience, outlet.room()).await.is_none() {
             if reader.has_hung_up() {
-                return Err(ErrorKind::BrokenPipe.into());
+                let problem =
+                    "stopped with input unread: the client closed it and reads no reply (end_of_input_drain)";
+                return Err(std::io::Error::new(ErrorKind::TimedOut, problem));
             }
         }
         Ok(())

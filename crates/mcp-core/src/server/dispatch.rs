@@ -84,7 +84,9 @@ impl Server {
     /// Fails the ask that an unreadable message was meant to answer, on any replica, so that its call does not wait on.
     #[doc(hidden)]
     pub async fn fail_ask(&self, invalid: &InvalidMessage, caller: &Caller) {
-        OptionFuture::from(failed_answer(invalid, caller).and_then(|answer| self.route(answer, caller))).await;
+        // Only what is recognisably a response is worth a trip to the other replicas.
+        let relaying = failed_answer(invalid, caller).and_then(|answer| self.route(answer, caller));
+        OptionFuture::from(relaying.filter(|_| !invalid.expects_reply)).await;
     }
 
     /// The same for an ask of this replica. Returns whether there was one.

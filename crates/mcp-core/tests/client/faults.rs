@@ -192,3 +192,21 @@ async fn a_flood_of_requests_is_refused_past_the_limit() {
     tokio::task::yield_now().await;
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_asks_faster_than_it_is_answered_stops_no_timeout() {
+    let declining = builder().on_elicit(|_| async { Ok(mcp_core::types::ElicitResult::decline()) });
+    let (client, mut peer) = connect(declining, LEGACY).await;
+    let (form, start) = (json!({"message": "?", "requestedSchema": {"type": "object"}}), tokio::time::Instant::now());
+    let flood = async {
+        for id in 0..5000 {
+            peer.write(json!({"jsonrpc": "2.0", "id": id, "method": "elicitation/create", "params": form})).await;
+        }
+        while peer.read().await.is_some() {}
+    };
+    tokio::select! {
+        result = client.call("a", ()) => assert!(matches!(result, Err(Error::Timeout(_)))),
+        () = flood => panic!("the client closed"),
+    }
+    assert_eq!(start.elapsed().as_secs(), 60);
+}

@@ -44,7 +44,11 @@ async fn a_repeated_cursor_ends_the_list_without_duplicates() {
 #[tokio::test(start_paused = true)]
 async fn a_constant_cursor_is_followed_while_it_gives_more() {
     let mut pages = [("a", Some("scroll")), ("b", Some("scroll")), ("c", Some("scroll")), ("d", None)].into_iter();
-    let names = list(builder(), |_| pages.next().map(|(name, next)| page(name, next)).unwrap());
+    let names = list(builder(), |_| {
+        let mut page = pages.next().map(|(name, next)| page(name, next)).unwrap();
+        page["ttlMs"] = 9000.into();
+        page
+    });
     assert_eq!(names.await.unwrap(), ["a", "b", "c", "d"]);
 }
 

@@ -45,14 +45,15 @@ fn serve(calls: &[&str]) -> (JoinHandle<mcp_core::Result<()>>, DuplexStream) {
     (tokio::spawn(async move { server_of(large).serve(HungUp((requests, output))).await }), replies)
 }
 
-/// The end of the input is seen while a reply is being written, while one waits to be made, or not until there is room.
+/// The end of the input is seen while a reply is being written, or not until there is room.
 const CALLS: [&[&str]; 3] = [&["large"], &["large", "large"], &["large", "a", "b", "c"]];
 
 #[tokio::test(start_paused = true)]
 async fn one_that_reads_nothing_is_given_up() {
     for calls in CALLS {
         let ((serving, _replies), start) = (serve(calls), Instant::now());
-        serving.await.unwrap().unwrap();
+        let says_so = serving.await.unwrap().is_err_and(|error| error.to_string().contains("input unread"));
+        assert_eq!(says_so, calls.len() > 1, "{calls:?}");
         assert!((5..=15).contains(&start.elapsed().as_secs()), "{calls:?} took {:?}", start.elapsed());
     }
 }
