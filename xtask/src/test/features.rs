@@ -8,6 +8,9 @@ use crate::{cargo, crates, read, root, run};
 
 const MOST_CRATES: usize = 60;
 const HTTP_CRATES: &[&str] = &["http", "httparse", "h2", "hyper", "axum", "reqwest", "rustls"];
+/// Each other set of syn's features would build every derive macro again, and then all that uses one. Only macros
+/// see these, so no missing feature of a library is hidden.
+const SAME_SYN: [&str; 2] = ["--package=mcp-macros", "--features=syn/extra-traits,syn/fold,syn/visit,syn/visit-mut"];
 
 /// `mcp-core` without its default features must stay small, and free of HTTP.
 pub(super) fn check_footprint() -> Result<()> {
@@ -27,7 +30,14 @@ pub(super) fn check_each() -> Result<()> {
         for feature in [""].into_iter().chain(package.features.keys().map(String::as_str)) {
             println!("{} [{feature}]", package.name);
             let mut check = cargo("check --quiet --no-default-features");
-            run(check.args(["--package", &package.name, "--features", feature]))?;
+            check.args(["--package", &package.name]);
+            if !feature.is_empty() {
+                check.arg(format!("--features={}/{feature}", package.name));
+            }
+            if package.name != "mcp-macros" {
+                check.args(SAME_SYN);
+            }
+            run(&mut check)?;
         }
     }
     Ok(())

@@ -143,8 +143,7 @@ impl Connection {
         let (outlet, patience) = (&self.link.outlet, self.server.limits().end_of_input_drain.max(LEAST_PATIENCE));
         while outlet.unless_stalled(patience, outlet.room()).await.is_none() {
             if reader.has_hung_up() {
-                let problem =
-                    "stopped with input unread: the client closed it and reads no reply (end_of_input_drain)";
+                let problem = "stopped with input unread: the client closed it and reads no reply (end_of_input_drain)";
                 return Err(std::io::Error::new(ErrorKind::TimedOut, problem));
             }
         }
