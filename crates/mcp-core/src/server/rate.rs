@@ -14,7 +14,7 @@ use crate::util::lock;
 
 const LEAST_SWEEP: usize = 1024;
 
-/// An allowance for each principal, and one that anonymous callers share.
+/// An allowance for each [owner](Principal::owner), and one that anonymous callers share.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct RequestRate {
@@ -57,13 +57,23 @@ impl Callers {
             self.sweep_at = LEAST_SWEEP.max(2 * self.allowances.len());
             self.allowances.shrink_to(self.sweep_at);
         }
-        self.allowances.entry(principal.map(|who| who.key().clone())).or_default()
+        self.allowances.entry(principal.map(|who| who.owner().clone())).or_default()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_users_requests_in_one_tenant_cost_nothing_in_another() {
+        let rate = RequestRate::new(1, Duration::from_secs(1), "test");
+        let admitted = ["a", "a", "b"].map(|tenant| {
+            let claims = [("tid".to_owned(), json!(tenant))].into_iter().collect();
+            rate.admit(Some(&Principal::new("issuer", "user-a").with_claims(claims))).is_ok()
+        });
+        assert_eq!(admitted, [true, false, true]);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn only_idle_callers_are_forgotten() {

@@ -21,6 +21,7 @@ pub struct HttpOptions {
     pub(super) limits: HttpLimits,
     pub(super) authenticator: Option<Arc<dyn Authenticator>>,
     pub(super) external_auth: bool,
+    pub(super) tenant_claims: Option<Vec<String>>,
     pub(super) retain: Option<Arc<Retain>>,
     pub(super) on_start: Vec<Hook<SessionStart>>,
     pub(super) on_end: Vec<Hook<(Arc<str>, SessionEnd)>>,
@@ -72,6 +73,13 @@ impl HttpOptions {
     /// the request's extensions.
     pub fn external_auth(mut self) -> Self {
         self.external_auth = true;
+        self
+    }
+
+    /// Chooses the claims that name a principal's tenant, in place of the usual ones, whatever authenticates it.
+    /// See [`Principal::with_tenant_claims`](mcp_core::server::Principal::with_tenant_claims).
+    pub fn tenant_claims(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.tenant_claims.get_or_insert_default().extend(names.into_iter().map(Into::into));
         self
     }
 

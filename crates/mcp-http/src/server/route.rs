@@ -128,13 +128,18 @@ impl Route {
     }
 
     async fn authenticate(&self, request: &Parts) -> Verdict {
-        match (request.extensions.get::<Principal>(), &self.endpoint.options.authenticator) {
+        let options = &self.endpoint.options;
+        let principal = match (request.extensions.get::<Principal>(), &options.authenticator) {
             (None, Some(authenticator)) => match authenticator.authenticate(request, &self.site) {
-                Authentication::Ready(verdict) => verdict,
-                Authentication::Pending(verdict) => verdict.await,
+                Authentication::Ready(verdict) => verdict?,
+                Authentication::Pending(verdict) => verdict.await?,
             },
-            (principal, _) => Ok(principal.cloned()),
-        }
+            (principal, _) => principal.cloned(),
+        };
+        Ok(match &options.tenant_claims {
+            Some(names) => principal.map(|who| who.with_tenant_claims(names)),
+            None => principal,
+        })
     }
 
     async fn other(&self, visitor: Visitor, door: Door, message: Option<Bytes>) -> Answer {

@@ -34,7 +34,7 @@ pub(super) fn describe(session: &Session, owner: Option<&Principal>) -> Option<S
     let flags: String = FLAGS.iter().filter(|(_, path)| is_declared(path)).map(|(flag, _)| flag).collect();
     let extensions = describe_extensions(&capabilities).unwrap_or_default();
     let nonce = (!flags.is_empty() || !extensions.is_empty()).then(unguessable_id)?;
-    let owner = owner.map(|owner| fingerprint(&nonce, owner)).unwrap_or_default();
+    let owner = owner.map(|owner| fingerprint(&nonce, owner.stored_owner())).unwrap_or_default();
     Some(format!("{FORMAT}.{nonce}.{}.{flags}.{owner}{extensions}", session.revision))
 }
 
@@ -51,7 +51,10 @@ fn describe_extensions(capabilities: &Value) -> Option<String> {
 pub(super) fn recall(id: &str, caller: Option<&Principal>) -> Option<Session> {
     let fields: Vec<_> = (id.len() <= MAX_LENGTH).then_some(id)?.split('.').collect();
     let [FORMAT, nonce, revision, flags, owner, ref extensions @ ..] = fields[..] else { return None };
-    if !owner.is_empty() && caller.is_none_or(|caller| fingerprint(nonce, caller) != owner) {
+    // An id from before owners had tenants has the fingerprint of the key.
+    let is_owner =
+        |who: &Principal| [who.stored_owner(), who.key()].iter().any(|name| fingerprint(nonce, name) == owner);
+    if !owner.is_empty() && !caller.is_some_and(is_owner) {
         return None;
     }
     let mut capabilities = json!({});
@@ -67,7 +70,6 @@ pub(super) fn recall(id: &str, caller: Option<&Principal>) -> Option<Session> {
     Some(session)
 }
 
-fn fingerprint(nonce: &str, owner: &Principal) -> String {
-    BASE64_URL_SAFE_NO_PAD
-        .encode(&Sha256::new().chain_update(nonce).chain_update(owner.key().as_bytes()).finalize()[..9])
+fn fingerprint(nonce: &str, owner: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(&Sha256::new().chain_update(nonce).chain_update(owner).finalize()[..9])
 }

@@ -14,3 +14,4 @@ mod sse_transport;
 mod stateless;
 mod stores;
 mod support;
+mod tenants;

@@ -245,6 +245,11 @@ pub(crate) fn user(name: &str) -> Principal {
     Principal::new("https://issuer.example", name)
 }
 
+/// `user-a`, with one claim.
+pub(crate) fn member(claim: &str, tenant: &str) -> Principal {
+    user("user-a").with_claims([(claim.to_owned(), json!(tenant))].into_iter().collect())
+}
+
 pub(crate) fn message(method: &str, params: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
 }

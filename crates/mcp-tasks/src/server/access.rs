@@ -8,12 +8,17 @@ use super::ledger::{Entry, Ledger, has_expired, not_found, unavailable};
 use crate::audit;
 use crate::store::Record;
 
-/// No principal's key looks like this, since they start with a digit.
+/// No principal's stored owner or key looks like this, since they start with `@` or a digit.
 const LOCAL_USER: &str = "local";
 
-/// `None` for an anonymous caller, whose only proof is the task's id.
+/// What the caller's new tasks are stored under. `None` for an anonymous caller, whose only proof is the task's id.
 pub(super) fn owner_of(ctx: &Context) -> Option<&str> {
-    ctx.principal().map(|who| &**who.key()).or(ctx.is_local().then_some(LOCAL_USER))
+    ctx.principal().map(|who| &**who.stored_owner()).or(ctx.is_local().then_some(LOCAL_USER))
+}
+
+/// A stored owner as the log names it, which is as [`Principal::owner`](mcp_core::server::Principal::owner) does.
+pub(super) fn logged(owner: &str) -> &str {
+    owner.strip_prefix('@').unwrap_or(owner)
 }
 
 /// The task that the request names.
@@ -26,7 +31,7 @@ pub(super) async fn requested(ledger: &Ledger, ctx: &Context) -> Result<Entry, R
 /// As [`find`], for a task that the caller has just named. That is logged, whatever comes of it.
 pub(super) async fn look_up(ledger: &Ledger, ctx: &Context, id: &str) -> Result<Option<Entry>, RpcError> {
     let found = find(ledger, ctx, id).await;
-    audit::requested(ctx.method(), id, owner_of(ctx), matches!(found, Ok(Some(_))));
+    audit::requested(ctx.method(), id, owner_of(ctx).map(logged), matches!(found, Ok(Some(_))));
     found
 }
 
@@ -38,7 +43,7 @@ pub(super) async fn find(ledger: &Ledger, ctx: &Context, id: &str) -> Result<Opt
 
 /// A task is its owner's for only as long as they could call its tool.
 pub(super) fn admit(ctx: &Context, record: Record) -> Result<Option<Entry>, RpcError> {
-    if record.owner.as_deref() != owner_of(ctx) || has_expired(&record) {
+    if !is_owner(ctx, record.owner.as_deref()) || has_expired(&record) {
         return Ok(None);
     }
     let entry = Entry::try_from(record)?;
@@ -48,4 +53,11 @@ pub(super) fn admit(ctx: &Context, record: Record) -> Result<Option<Entry>, RpcE
         None => ctx.require_scopes(&entry.state.scopes)?,
     }
     Ok(Some(entry))
+}
+
+fn is_owner(ctx: &Context, stored: Option<&str>) -> bool {
+    match (ctx.principal(), stored) {
+        (Some(who), Some(stored)) => who.owns(stored),
+        _ => stored == owner_of(ctx),
+    }
 }

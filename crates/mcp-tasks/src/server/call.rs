@@ -20,11 +20,18 @@ pub(super) struct SavedCall {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum SavedCaller {
     Anonymous,
     Local,
-    Principal { issuer: String, subject: String, scopes: Vec<String>, claims: JsonObject },
+    Principal {
+        issuer: String,
+        subject: String,
+        scopes: Vec<String>,
+        claims: JsonObject,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tenant_claims: Option<Vec<String>>,
+    },
 }
 
 impl SavedCall {
@@ -39,6 +46,7 @@ impl SavedCall {
                 subject: who.subject().into(),
                 scopes: who.scopes().to_vec(),
                 claims: who.claims().clone(),
+                tenant_claims: who.tenant_claims().map(<[String]>::to_vec),
             },
             None if ctx.is_local() => SavedCaller::Local,
             None => SavedCaller::Anonymous,
@@ -66,8 +74,13 @@ impl SavedCall {
         let caller = match self.caller {
             SavedCaller::Anonymous => Caller::default(),
             SavedCaller::Local => Caller::local(),
-            SavedCaller::Principal { issuer, subject, scopes, claims } => Caller::default()
-                .with_principal(Principal::new(issuer, subject).with_scopes(scopes).with_claims(claims)),
+            SavedCaller::Principal { issuer, subject, scopes, claims, tenant_claims } => {
+                let mut who = Principal::new(issuer, subject).with_scopes(scopes).with_claims(claims);
+                if let Some(names) = tenant_claims {
+                    who = who.with_tenant_claims(names);
+                }
+                Caller::default().with_principal(who)
+            }
         };
         Ok((Request::new(label, CallTool::NAME, &params)?, caller))
     }

@@ -10,7 +10,7 @@ use mcp_core::server::{Context, Kind, Next, Reply};
 use mcp_core::types::{CallToolResult, PaginatedParams};
 use serde_json::{Value, json};
 
-use super::access::{admit, find, owner_of, requested};
+use super::access::{admit, find, logged, owner_of, requested};
 use super::hints::Watch;
 use super::id;
 use super::ledger::{Entry, Ledger, not_found, unavailable};
@@ -61,12 +61,18 @@ pub(super) async fn list(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcErr
         return Err(RpcError::invalid_params("Invalid params: cursor: this server did not issue it"));
     }
     let size = PAGE_SIZE.min(ctx.server().limits().page_size);
-    let mut records = ledger.store.list(owner, &cursor.unwrap_or_default(), size + 1).await.map_err(unavailable)?;
+    let after = cursor.unwrap_or_default();
+    let mut records = ledger.store.list(owner, &after, size + 1).await.map_err(unavailable)?;
+    if let Some(who) = ctx.principal() {
+        // Tasks from before owners had tenants are stored under the key.
+        records.extend(ledger.store.list(who.key(), &after, size + 1).await.map_err(unavailable)?);
+        records.sort_by(|one, other| one.id.cmp(&other.id));
+    }
     let next_cursor = (records.len() > size).then(|| records[size - 1].id.clone());
     records.truncate(size);
     // What `tasks/get` would refuse is left out.
     let visible = records.into_iter().filter_map(|record| admit(ctx, record).ok().flatten());
-    let visible = visible.inspect(|entry| audit::requested(ctx.method(), &entry.id, Some(owner), true));
+    let visible = visible.inspect(|entry| audit::requested(ctx.method(), &entry.id, Some(logged(owner)), true));
     Reply::new(TaskPage { tasks: visible.map(|entry| view(ledger, entry)).collect(), next_cursor })
 }
 

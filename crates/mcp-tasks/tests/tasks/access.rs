@@ -41,6 +41,50 @@ async fn for_anyone_else_a_task_does_not_exist() {
     assert_eq!(task.get().await.unwrap(), before);
 }
 
+/// `user-a`, with one claim.
+pub(crate) fn member(claim: &str, tenant: &str) -> Principal {
+    user("user-a").with_claims([(claim.to_owned(), json!(tenant))].into_iter().collect())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_does_not_exist_in_its_users_other_tenants() {
+    let server = server(confirm());
+    let tokens = [member("org_id", "a"), member("org_id", "b"), user("user-a")];
+    let mut tasks = Vec::new();
+    for who in &tokens {
+        tasks.push(start(&sign_in(&server, MODERN, who.clone()).await, "confirm", json!({})).await);
+    }
+    for (who, own) in tokens.iter().zip(&tasks) {
+        let modern = sign_in(&server, MODERN, who.clone()).await;
+        let legacy = sign_in(&server, LEGACY, who.clone()).await;
+        for foreign in tasks.iter().filter(|task| task.id() != own.id()) {
+            for (client, revision) in [(&modern, MODERN), (&legacy, LEGACY)] {
+                for method in methods(revision) {
+                    let params = json!({"taskId": foreign.id(), "inputResponses": yes_to("confirm")});
+                    let error = send(client, method, params).await.unwrap_err();
+                    assert_eq!(error.message, "Task not found; it may have expired");
+                }
+            }
+        }
+        let all: Vec<_> = tasks.iter().map(|task| task.id()).collect();
+        assert_eq!(listen(&modern, json!(all)).await.unwrap().accepted().extra["taskIds"], json!([own.id()]));
+        let listed: Vec<_> = legacy.list_tasks().await.unwrap().into_iter().map(|task| task.task_id).collect();
+        assert_eq!(listed, [own.id()]);
+        assert_eq!(modern.task(own.id()).result().await.unwrap().text(), "true");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_has_the_owner_of_its_call() {
+    let server = server(tool("owner", async |ctx| Ok(ctx.principal().unwrap().owner().to_string())));
+    let chosen = member("shop", "a").with_tenant_claims(["shop"]);
+    let none_chosen = member("tid", "a").with_tenant_claims([""; 0]);
+    for who in [member("tid", "a"), chosen, none_chosen] {
+        let task = start(&sign_in(&server, MODERN, who.clone()).await, "owner", json!({})).await;
+        assert_eq!(task.result().await.unwrap().text(), **who.owner());
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn scope_and_policy_are_checked_on_every_request() {
     let store = MemoryTaskStore::new();

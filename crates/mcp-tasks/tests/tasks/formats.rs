@@ -9,6 +9,7 @@ use rusqlite::Connection;
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::access::member;
 use crate::support::*;
 
 /// Written by the release that introduced format 1. Never write it again.
@@ -41,6 +42,31 @@ async fn format_1_opens_whole() {
     assert_eq!(client.task(id("crashed")).result().await.unwrap().text(), "done");
     assert_eq!(log.lines(), ["2"]);
     assert!(connect(&server, MODERN).await.task(id("completed")).get().await.is_err());
+}
+
+#[tokio::test]
+async fn format_1_goes_on_for_a_user_who_has_a_tenant() {
+    let (_folder, path) = copy_of_format_1();
+    let tasks = mcp_tasks::Tasks::new(SqliteTaskStore::open(path).unwrap());
+    let tools = [job(&Log::default()).resumable(true), confirm()];
+    let server = builder(tasks, tools).limits(|limits| limits.page_size = 2).build().unwrap();
+    let who = member("tid", "a").with_scopes(["export"]);
+    let client = sign_in(&server, MODERN, who.clone()).await;
+    let id = |name: &str| format!("{name:_<34}");
+    assert_eq!(client.task(id("waiting")).result().await.unwrap().text(), "true");
+    assert_eq!(client.task(id("crashed")).result().await.unwrap().text(), "done");
+    let stranger = sign_in(&server, MODERN, user("user-b").with_claims(who.claims().clone())).await;
+    assert!(stranger.task(id("completed")).get().await.unwrap_err().to_string().contains("not found"));
+
+    // Old and new tasks make one list, which leaves out a new task that has no tenant.
+    let mut expected = ["answered", "cancelled", "completed", "crashed", "failed", "waiting"].map(id).to_vec();
+    for _ in 0..3 {
+        expected.push(start(&client, "confirm", json!({})).await.id().to_owned());
+    }
+    expected.sort();
+    start(&sign_in(&server, MODERN, user("user-a")).await, "confirm", json!({})).await;
+    let listed = sign_in(&server, LEGACY, who).await.list_tasks().await.unwrap();
+    assert_eq!(listed.into_iter().map(|task| task.task_id).collect::<Vec<_>>(), expected);
 }
 
 #[test]

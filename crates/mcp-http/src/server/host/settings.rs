@@ -38,6 +38,7 @@ overrides!(HttpSettings for HttpOptions {
     public_url: PublicUrl,
     allowed_origins: Origins,
     allowed_hosts: Hosts,
+    tenant_claims: Vec<String>,
     ..limits: LimitSettings
 });
 

@@ -24,7 +24,7 @@ pub(super) struct Header {
 
 impl Header {
     pub(super) fn of(ctx: &Context) -> Self {
-        let owner = ctx.principal().map(|who| who.key().clone());
+        let owner = ctx.principal().map(|who| who.stored_owner().clone());
         Self { version: FORMAT, request: ctx.request_id().clone(), owner }
     }
 

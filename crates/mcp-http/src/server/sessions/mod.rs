@@ -89,7 +89,7 @@ impl Sessions {
         principal: Option<Principal>,
     ) -> Result<(), Refusal> {
         self.start_upkeep();
-        let record = SessionRecord::new(principal.as_ref().map(|who| who.key().clone()), compact(&session)?);
+        let record = SessionRecord::new(principal.as_ref().map(|who| who.stored_owner().clone()), compact(&session)?);
         let (idle, limit) = (self.options.limits.session_idle, self.options.limits.max_sessions);
         if !self.stores.sessions.create(id, record, idle, limit).await.map_err(Refusal::store_unavailable)? {
             return Err(RpcError::busy(format!("{limit} sessions are open (max_sessions)")).into());
@@ -108,8 +108,7 @@ impl Sessions {
         let missing = "Bad request: the session id is missing; send initialize first";
         let id = id.ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, missing))?;
         let record = if id::is_well_formed(id) { self.touch(id).await? } else { None };
-        let record =
-            record.filter(|record| record.owner.is_none() || record.owner.as_ref() == caller.map(Principal::key));
+        let record = record.filter(|record| may_use(caller, record.owner.as_deref()));
         Ok((id.into(), record.ok_or_else(Refusal::unknown_session)?))
     }
 
@@ -166,6 +165,11 @@ impl SessionKeeper for Sessions {
 
 pub(super) fn is_resumable(ctx: &Context) -> bool {
     ctx.attached::<Resumable>().is_some()
+}
+
+/// What has no owner is for whoever knows its id.
+fn may_use(caller: Option<&Principal>, owner: Option<&str>) -> bool {
+    owner.is_none_or(|owner| caller.is_some_and(|who| who.owns(owner)))
 }
 
 fn compact(session: &Session) -> Result<Session, RpcError> {

@@ -11,7 +11,7 @@ use mcp_core::types::{LoggingLevel, LoggingMessageParams, NotificationMethod, no
 use tokio::time::sleep;
 
 use super::entry::{Entry, Header};
-use super::{InUse, Sessions, id};
+use super::{InUse, Sessions, id, may_use};
 use crate::server::route::Answer;
 use crate::server::store::{Page, StoreResult, StreamId, StreamState};
 use crate::server::{Refusal, body, sse};
@@ -32,7 +32,7 @@ impl Sessions {
         let (stream, after) = (StreamId::new(session, name), after.parse().map_err(|_| gone())?);
         let page = self.read(&stream, after).await.map_err(Refusal::store_unavailable)?.ok_or_else(gone)?;
         let Header { request, owner, .. } = Header::decode(&page.header).map_err(Refusal::store_unavailable)?;
-        if owner.is_some() && owner.as_ref() != caller.map(Principal::key) {
+        if !may_use(caller, owner.as_deref()) {
             return Err(gone());
         }
         let was_cancelled = matches!(&page.events[..], [last] if last.data.is_empty() && last.sequence == after + 1);

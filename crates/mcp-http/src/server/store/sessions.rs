@@ -53,7 +53,8 @@ pub trait SessionStore: Send + Sync + 'static {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SessionRecord {
-    /// The [key](mcp_core::server::Principal::key) of the principal who opened it, and who alone may use it.
+    /// The [stored owner](mcp_core::server::Principal::stored_owner) of the principal who opened it, and who alone
+    /// may use it.
     pub owner: Option<Arc<str>>,
     /// What the client has said.
     pub session: Arc<Session>,

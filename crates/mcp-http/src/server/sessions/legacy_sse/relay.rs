@@ -71,20 +71,31 @@ struct Sender {
     subject: String,
     scopes: Vec<String>,
     claims: JsonObject,
+    tenant_claims: Option<Vec<String>>,
     expiry: Option<SystemTime>,
 }
 
 impl Sender {
     fn of(who: &Principal) -> Self {
-        let (issuer, subject, scopes) = (who.issuer().into(), who.subject().into(), who.scopes().into());
-        Self { issuer, subject, scopes, claims: who.claims().clone(), expiry: who.expires_at() }
+        Self {
+            issuer: who.issuer().into(),
+            subject: who.subject().into(),
+            scopes: who.scopes().into(),
+            claims: who.claims().clone(),
+            tenant_claims: who.tenant_claims().map(<[String]>::to_vec),
+            expiry: who.expires_at(),
+        }
     }
 
     fn into_principal(self) -> Principal {
-        Principal::new(self.issuer, self.subject)
+        let who = Principal::new(self.issuer, self.subject)
             .with_scopes(self.scopes)
             .with_claims(self.claims)
-            .with_expiry(self.expiry)
+            .with_expiry(self.expiry);
+        match self.tenant_claims {
+            Some(names) => who.with_tenant_claims(names),
+            None => who,
+        }
     }
 }
 

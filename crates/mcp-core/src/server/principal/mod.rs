@@ -1,0 +1,169 @@
+//! Who an authenticated request comes from.
+
+mod tenant;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::json::JsonObject;
+
+/// Tells a stored owner from a stored key, which starts with a digit.
+const OWNER_MARK: char = '@';
+
+/// An authenticated caller. It holds no credentials, and clones are cheap.
+#[derive(Clone, PartialEq)]
+pub struct Principal(Arc<Identity>);
+
+#[derive(Clone, PartialEq)]
+struct Identity {
+    issuer: String,
+    subject: String,
+    key: Arc<str>,
+    owner: Arc<str>,
+    stored_owner: Arc<str>,
+    scopes: Vec<String>,
+    claims: Arc<JsonObject>,
+    tenant_claims: Option<Vec<String>>,
+    expires_at: Option<SystemTime>,
+}
+
+impl Principal {
+    /// The `subject` that `issuer` vouches for.
+    pub fn new(issuer: impl Into<String>, subject: impl Into<String>) -> Self {
+        let issuer = issuer.into();
+        let subject = subject.into();
+        // The length keeps the boundary between the two unambiguous.
+        let key: Arc<str> = format!("{}:{issuer}:{subject}", issuer.len()).into();
+        Self(Arc::new(Identity {
+            issuer,
+            subject,
+            owner: key.clone(),
+            stored_owner: format!("{OWNER_MARK}{key}").into(),
+            key,
+            scopes: Vec::new(),
+            claims: Arc::default(),
+            tenant_claims: None,
+            expires_at: None,
+        }))
+    }
+
+    /// Sets the scopes that were granted.
+    pub fn with_scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Arc::make_mut(&mut self.0).scopes = scopes.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets what else the issuer said. Claims that name a tenant become part of the [owner](Self::owner).
+    pub fn with_claims(mut self, claims: JsonObject) -> Self {
+        let identity = Arc::make_mut(&mut self.0);
+        identity.claims = claims.into();
+        identity.update_owner();
+        self
+    }
+
+    /// Chooses the claims that name the tenant, in place of the usual ones. A second call adds to the first.
+    ///
+    /// A dot leads into an object, as in `account.region`. With no names, the [owner](Self::owner) is the
+    /// [key](Self::key).
+    pub fn with_tenant_claims(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let identity = Arc::make_mut(&mut self.0);
+        identity.tenant_claims.get_or_insert_default().extend(names.into_iter().map(Into::into));
+        identity.update_owner();
+        self
+    }
+
+    /// Sets when the credentials stop being good.
+    pub fn with_expiry(mut self, expires_at: impl Into<Option<SystemTime>>) -> Self {
+        Arc::make_mut(&mut self.0).expires_at = expires_at.into();
+        self
+    }
+
+    /// Who vouches for the subject.
+    pub fn issuer(&self) -> &str {
+        &self.0.issuer
+    }
+
+    /// The user or program, as the issuer names it.
+    pub fn subject(&self) -> &str {
+        &self.0.subject
+    }
+
+    /// The same text for the same issuer and subject, in every release. It leaves out the tenant, so bind stored
+    /// things to the [owner](Self::owner).
+    pub fn key(&self) -> &Arc<str> {
+        &self.0.key
+    }
+
+    /// The same text for the same issuer, subject and tenant. Without a tenant it is the [key](Self::key).
+    ///
+    /// The tenant is what the usual claims say, such as `tid`, `org_id` and `tenant`, unless
+    /// [others are chosen](Self::with_tenant_claims).
+    ///
+    /// ```
+    /// use mcp_core::server::Principal;
+    ///
+    /// let user = Principal::new("https://login.example.com", "user-a");
+    /// let member_of = |org: &str| user.clone().with_claims([("org_id".into(), org.into())].into_iter().collect());
+    /// assert_eq!(member_of("a").key(), member_of("b").key());
+    /// assert_ne!(member_of("a").owner(), member_of("b").owner());
+    /// assert_eq!(user.owner(), user.key());
+    /// ```
+    pub fn owner(&self) -> &Arc<str> {
+        &self.0.owner
+    }
+
+    /// `@` and then the [owner](Self::owner), for a store that also holds things under a [key](Self::key). The mark
+    /// tells an owner who has no tenant from a key, which says nothing about tenants.
+    pub fn stored_owner(&self) -> &Arc<str> {
+        &self.0.stored_owner
+    }
+
+    /// Whether a thing that was stored under `stored` is this principal's: it is their
+    /// [stored owner](Self::stored_owner), or their [key](Self::key).
+    pub fn owns(&self, stored: &str) -> bool {
+        stored == &**self.stored_owner() || stored == &**self.key()
+    }
+
+    /// The claims that were [chosen](Self::with_tenant_claims) to name the tenant. `None` means the usual ones.
+    pub fn tenant_claims(&self) -> Option<&[String]> {
+        self.0.tenant_claims.as_deref()
+    }
+
+    /// The scopes that were granted.
+    pub fn scopes(&self) -> &[String] {
+        &self.0.scopes
+    }
+
+    /// Whether `scope` was granted.
+    pub fn has_scope(&self, scope: &str) -> bool {
+        self.scopes().iter().any(|granted| granted == scope)
+    }
+
+    /// What else the issuer said.
+    pub fn claims(&self) -> &JsonObject {
+        &self.0.claims
+    }
+
+    /// When the credentials stop being good. Streams of notifications end then.
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        self.0.expires_at
+    }
+}
+
+impl Identity {
+    fn update_owner(&mut self) {
+        let tenant = tenant::describe(&self.claims, self.tenant_claims.as_deref());
+        self.owner = format!("{tenant}{}", self.key).into();
+        self.stored_owner = format!("{OWNER_MARK}{}", self.owner).into();
+    }
+}
+
+/// Leaves out the claims, which may be personal.
+impl fmt::Debug for Principal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Principal");
+        fields.field("issuer", &self.issuer()).field("subject", &self.subject()).field("scopes", &self.scopes());
+        fields.finish_non_exhaustive()
+    }
+}
