@@ -99,9 +99,10 @@ impl HostBuilder {
         self
     }
 
-    /// Reads configuration from this TOML file, which must exist, unless `MCP_CONFIG` names another.
+    /// Reads configuration from this TOML file, which must exist, unless `MCP_CONFIG` names another. A host
+    /// has one file, and a second is an error.
     pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.sources.file = Some(path.into());
+        self.sources.files.push(path.into());
         self
     }
 
@@ -111,10 +112,10 @@ impl HostBuilder {
         self
     }
 
-    /// Reads these variables instead of the process's own.
+    /// Reads these variables instead of the process's own. A second call adds to the first.
     pub fn environment(mut self, variables: impl IntoIterator<Item = (impl ToString, impl ToString)>) -> Self {
         let as_text = variables.into_iter().map(|(name, value)| (name.to_string().into(), value.to_string().into()));
-        self.sources.environment = Some(as_text.collect());
+        self.sources.environment.get_or_insert_default().extend(as_text);
         self
     }
 
@@ -130,6 +131,11 @@ impl HostBuilder {
         let config = Arc::new(Config::load(std::mem::take(&mut self.sources))?);
         while !self.plugins.is_empty() {
             self = self.plugins.remove(0)(self, config.clone()).await?;
+        }
+        if self.sources != Sources::default() {
+            let problem = "a plugin called `config_file`, `setting` or `environment`, but the configuration is read \
+                           before plugins run; call it on the host's builder";
+            return Err(Error::Setup(problem.into()));
         }
         let Self { server, registry, background, checks, stop_timeout, .. } = self.value::<Config>(config.clone());
         let log_filter = telemetry::log_filter(&config)?;

@@ -166,9 +166,20 @@ impl OAuth {
         self.with(|settings| settings.on_registered = Some(Arc::new(observer)))
     }
 
-    /// Picks one of the server's authorization servers, or none. The default is the first.
+    /// Picks one of the server's authorization servers, or none. The default is the first. After an earlier call,
+    /// `select` is offered only what that one picks.
+    ///
+    /// The pick is shown the program's credentials, as though it were the [`issuer`](Self::issuer).
     pub fn select_issuer(self, select: impl Fn(&[String]) -> Option<String> + Send + Sync + 'static) -> Self {
-        self.with(|settings| settings.select_issuer = Some(Arc::new(select)))
+        self.with(|settings| {
+            settings.select_issuer = Some(match settings.select_issuer.take() {
+                Some(earlier) => Arc::new(move |offered| {
+                    let picked = [earlier(offered)?];
+                    select(&picked).filter(|issuer| picked.contains(issuer))
+                }),
+                None => Arc::new(select),
+            });
+        })
     }
 
     /// Asks for these scopes if neither the server's challenge nor its metadata names any.
@@ -176,9 +187,15 @@ impl OAuth {
         self.with(|settings| settings.default_scopes = scope_list(scopes))
     }
 
-    /// Has the last word on the scopes: `select` is given those that would be asked for.
+    /// Has the last word on the scopes: `select` is given those that would be asked for, which after an earlier
+    /// call are those that it chose.
     pub fn select_scopes(self, select: impl Fn(&[String]) -> Vec<String> + Send + Sync + 'static) -> Self {
-        self.with(|settings| settings.select_scopes = Some(Arc::new(select)))
+        self.with(|settings| {
+            settings.select_scopes = Some(match settings.select_scopes.take() {
+                Some(earlier) => Arc::new(move |scopes| select(&earlier(scopes))),
+                None => Arc::new(select),
+            });
+        })
     }
 
     /// Sends exactly this as `resource`, rather than what the server's metadata says.

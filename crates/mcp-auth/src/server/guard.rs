@@ -38,12 +38,16 @@ impl Guard {
             ));
         }
         let audiences = addresses.resources().chain(&settings.audiences).cloned().collect();
-        let (verifier, cache_for): (Arc<dyn TokenVerifier>, _) = match &settings.method {
-            Method::Jwt => (Arc::new(JwtVerifier::new(&settings, audiences)?), Duration::from_mins(5)),
-            Method::Introspection(identity) => {
+        let (verifier, cache_for): (Arc<dyn TokenVerifier>, _) = match &settings.methods[..] {
+            [] => (Arc::new(JwtVerifier::new(&settings, audiences)?), Duration::from_mins(5)),
+            [Method::Introspection(identity)] => {
                 (Arc::new(Introspector::new(&settings, identity, audiences)?), Duration::from_secs(30))
             }
-            Method::Custom(verifier) => (verifier.clone(), Duration::ZERO),
+            [Method::Custom(verifier)] => (verifier.clone(), Duration::ZERO),
+            _ => {
+                let problem = "a `ResourceServer` judges tokens in one way; call `verifier` or `introspection` once";
+                return Err(AuthError::Setup(problem.into()));
+            }
         };
         Ok(Self { addresses, verifier, cache: Cache::new(settings.cache_for.unwrap_or(cache_for)), settings })
     }

@@ -25,10 +25,14 @@ impl JwtVerifier {
     pub(super) fn new(settings: &Settings, audiences: Vec<String>) -> Result<Self, AuthError> {
         choose_crypto_backend();
         let families = [AlgorithmFamily::Rsa, AlgorithmFamily::Ec, AlgorithmFamily::Ed];
-        let algorithms = match &settings.algorithms {
-            Some(names) => names.iter().map(|name| asymmetric_algorithm(name)).collect::<Result<_, _>>()?,
-            None => families.iter().flat_map(|family| family.algorithms()).copied().collect(),
-        };
+        let mut algorithms: Vec<_> = families.iter().flat_map(|family| family.algorithms()).copied().collect();
+        for names in &settings.algorithms {
+            let allowed = names.iter().map(|name| asymmetric_algorithm(name)).collect::<Result<Vec<_>, _>>()?;
+            algorithms.retain(|algorithm| allowed.contains(algorithm));
+        }
+        if algorithms.is_empty() {
+            return Err(AuthError::Setup("`algorithms` leaves no algorithm; each call narrows the one before".into()));
+        }
         let keys_of = |issuer: &String| Ok(IssuerKeys::new(issuer, settings.fetcher_for(issuer)?));
         let issuers = settings.issuers.iter().map(keys_of).collect::<Result<_, AuthError>>()?;
         Ok(Self { issuers, audiences, algorithms })

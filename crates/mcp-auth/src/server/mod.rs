@@ -52,8 +52,9 @@ struct Settings {
     required_scopes: Vec<String>,
     suggested_scopes: Vec<String>,
     implications: Vec<(String, Vec<String>)>,
-    algorithms: Option<Vec<String>>,
-    method: Method,
+    /// A token's algorithm must be on each of these lists.
+    algorithms: Vec<Vec<String>>,
+    methods: Vec<Method>,
     cache_for: Option<Duration>,
     allow_anonymous: bool,
     trusted: Vec<String>,
@@ -62,10 +63,9 @@ struct Settings {
     edit_metadata: Option<MetadataEditor>,
 }
 
-#[derive(Clone, Default)]
+/// A way to judge tokens other than as JWTs.
+#[derive(Clone)]
 enum Method {
-    #[default]
-    Jwt,
     Introspection(ClientIdentity),
     Custom(Arc<dyn TokenVerifier>),
 }
@@ -108,19 +108,20 @@ impl ResourceServer {
         self.with(|settings| settings.implications.push((broad.to_owned(), scope_list([narrow]))))
     }
 
-    /// Takes only JWTs signed with these algorithms. The default is all of RS, PS, ES and EdDSA.
+    /// Takes only JWTs signed with these algorithms. The default is all of RS, PS, ES and EdDSA. A second call
+    /// narrows the first.
     pub fn algorithms(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.with(|settings| settings.algorithms = Some(names.into_iter().map(Into::into).collect()))
+        self.with(|settings| settings.algorithms.push(names.into_iter().map(Into::into).collect()))
     }
 
     /// Asks the issuer about each token (RFC 7662), as `identity`. This takes opaque tokens, and sees revocations.
     pub fn introspection(self, identity: ClientIdentity) -> Self {
-        self.with(|settings| settings.method = Method::Introspection(identity))
+        self.with(|settings| settings.methods.push(Method::Introspection(identity)))
     }
 
-    /// Leaves it to `verifier` to judge tokens.
+    /// Leaves it to `verifier` to judge tokens. A second verifier, or one beside introspection, is an error.
     pub fn verifier(self, verifier: impl TokenVerifier) -> Self {
-        self.with(|settings| settings.method = Method::Custom(Arc::new(verifier)))
+        self.with(|settings| settings.methods.push(Method::Custom(Arc::new(verifier))))
     }
 
     /// How long a token that passed is taken without another check, though never past its expiry.

@@ -109,6 +109,17 @@ async fn the_address_policy_judges_endpoints_and_redirects() {
 }
 
 #[tokio::test]
+async fn a_second_choice_of_issuer_or_scopes_starts_from_the_first() {
+    let rig = Rig::start().await;
+    let narrow = interactive().select_scopes(|_| vec!["read".into()]);
+    rig.connect(narrow.select_scopes(|scopes| [scopes, &["write".into()]].concat())).await.unwrap();
+    assert_eq!(rig.issuer.values("/authorize", "scope"), ["read write"]);
+
+    let refusing = interactive().select_issuer(|_| None).select_issuer(|offered| offered.first().cloned());
+    assert!(auth_error(rig.connect(refusing).await).to_string().contains("none of the authorization servers"));
+}
+
+#[tokio::test]
 async fn the_program_can_choose_among_issuers() {
     let second = Issuer::start().await;
     let rig = Rig::with(|auth| auth.also_issuer(&second.id)).await;

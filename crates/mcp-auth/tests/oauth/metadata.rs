@@ -99,6 +99,13 @@ async fn mistakes_fail_at_start_and_name_the_setting() {
         (placed("login.example.com"), "`issuer`"),
         (placed("https://login.example.com").suggest_scope("offline_access"), "`offline_access`"),
         (placed("http://login.example.com"), "plain HTTP"),
+        (placed("https://login.example.com").algorithms(["RS256"]).algorithms(["ES256"]), "leaves no algorithm"),
+        (
+            placed("https://login.example.com")
+                .introspection(mcp_auth::ClientIdentity::new("orders"))
+                .verifier(async |_| Err(mcp_auth::TokenError::Invalid("unknown"))),
+            "judges tokens in one way",
+        ),
         (placed("https://login.example.com").algorithms(["HS256"]), "\"HS256\" is not one of"),
     ] {
         let problem = problem(auth).to_string();

@@ -75,7 +75,7 @@ async fn a_token_that_is_not_signed_as_it_must_be_is_refused() {
 
 #[tokio::test]
 async fn the_algorithms_can_be_narrowed() {
-    let rig = Rig::with(|auth| auth.algorithms(["RS256"])).await;
+    let rig = Rig::with(|auth| auth.algorithms(["RS256"]).algorithms(["RS256", "ES256"])).await;
     rig.whoami(&rig.token(json!({}))).await.assert_invalid_token("algorithm that is not allowed");
 }
 

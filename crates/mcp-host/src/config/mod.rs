@@ -30,9 +30,9 @@ pub struct Config {
     read_sections: Mutex<BTreeSet<String>>,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(crate) struct Sources {
-    pub(crate) file: Option<PathBuf>,
+    pub(crate) files: Vec<PathBuf>,
     pub(crate) environment: Option<Vec<(OsString, OsString)>>,
     pub(crate) settings: Vec<(String, String)>,
 }
@@ -60,12 +60,21 @@ impl Config {
     }
 
     /// No file is looked for: a stdio server's working directory is often someone else's project.
-    pub(crate) fn load(Sources { file, environment, settings }: Sources) -> Result<Self> {
+    pub(crate) fn load(Sources { mut files, environment, settings }: Sources) -> Result<Self> {
+        files.dedup();
+        if let [first, second, ..] = &files[..] {
+            return Err(Error::Setup(format!(
+                "`config_file` was given both {} and {}, and a host reads one file; remove the other",
+                first.display(),
+                second.display()
+            )));
+        }
         let environment = environment.unwrap_or_else(|| std::env::vars_os().collect());
         let named = environment.into_iter().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
         // Container tools turn a variable that is not set into an empty one.
         let variables: Vec<_> = named.filter(|(name, value)| name.starts_with("MCP_") && !value.is_empty()).collect();
-        let path = variables.iter().find(|(name, _)| name == FILE_VARIABLE).map(|(_, path)| path.into()).or(file);
+        let path =
+            variables.iter().rfind(|(name, _)| name == FILE_VARIABLE).map(|(_, path)| path.into()).or(files.pop());
         let file = path.as_deref().map(read_file).transpose().map_err(Error::Setup)?.unwrap_or_default();
         let path = path.unwrap_or_default().display().to_string();
         Ok(Self { path, file, variables, settings, read_sections: Mutex::default() })

@@ -159,3 +159,24 @@ async fn hosts_with_one_sealing_key_continue_each_others_calls() -> Result<()> {
     assert!(finish_on(&new).await.unwrap_err().to_string().contains("sealing_keys"));
     Ok(())
 }
+
+#[tokio::test]
+async fn no_source_of_configuration_is_dropped_in_silence() {
+    struct Late;
+
+    impl mcp_host::Plugin for Late {
+        async fn install(self, host: mcp_host::HostBuilder, _: &mcp_host::Config) -> Result<mcp_host::HostBuilder> {
+            Ok(host.setting("limits.page_size", 1))
+        }
+    }
+
+    let error = build_error(host().0.config_file("a.toml").config_file("b.toml")).await;
+    assert!(error.contains("both a.toml and b.toml"), "{error}");
+    let error = build_error(host().0.plugin(Late)).await;
+    assert!(error.contains("read before plugins run"), "{error}");
+
+    let first = [("MCP_LIMITS_PAGE_SIZE", 1), ("MCP_LIMITS_MAX_SUBSCRIPTIONS", 2)];
+    let host = host().0.environment(first).environment([("MCP_LIMITS_PAGE_SIZE", 3)]).build().await.unwrap();
+    assert_eq!(host.server().limits().page_size, 3);
+    assert_eq!(host.server().limits().max_subscriptions, 2);
+}

@@ -36,7 +36,8 @@ pub(super) struct Shared {
 }
 
 impl Endpoint {
-    /// Checks `options`, and that a server with protected primitives has a way to authenticate.
+    /// Serves with `options`, in place of those that the server was given. They must have a way to authenticate if
+    /// those have an authenticator, or if a primitive is protected.
     pub fn new(server: &Server, options: HttpOptions) -> Result<Self> {
         options.limits.check()?;
         check_authentication(server, &options)?;
@@ -76,7 +77,7 @@ impl Shared {
     }
 
     pub(super) fn stored_sessions(&self) -> Option<&Arc<Sessions>> {
-        self.options.sessions.then_some(&self.sessions)
+        (self.options.sessions == Some(true)).then_some(&self.sessions)
     }
 }
 
@@ -87,14 +88,27 @@ impl fmt::Debug for Endpoint {
 }
 
 fn check_authentication(server: &Server, options: &HttpOptions) -> Result<()> {
+    if options.has_second_authenticator {
+        let problem = "`HttpOptions::auth` was given two authenticators, and an endpoint has one; remove the other \
+                       (one `ResourceServer` takes several issuers with `also_issuer`)";
+        return Err(Error::Setup(problem.into()));
+    }
+    if options.authenticator.is_some() || options.external_auth {
+        return Ok(());
+    }
+    if HttpOptions::of(server).authenticator.is_some() {
+        let problem = "the server's own `HttpOptions` authenticate requests, and those of this endpoint do not; set \
+                       `auth` here too, or `external_auth` if something else guards this endpoint";
+        return Err(Error::Setup(problem.into()));
+    }
     match server.primitives().iter().find(|primitive| primitive.is_protected()) {
-        Some(scoped) if options.authenticator.is_none() && !options.external_auth => Err(Error::Setup(format!(
+        Some(scoped) => Err(Error::Setup(format!(
             "the {} `{}` has a scope or a policy, but nothing authenticates HTTP requests; set `HttpOptions::auth`, or \
              `HttpOptions::external_auth` if your own middleware supplies the `Principal`",
             scoped.kind(),
             scoped.name()
         ))),
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 

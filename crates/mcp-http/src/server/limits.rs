@@ -53,6 +53,36 @@ impl Default for HttpLimits {
 }
 
 impl HttpLimits {
+    /// Takes each limit that `later` has changed from its default.
+    pub(super) fn merge(self, later: Self) -> Self {
+        let default = Self::default();
+        macro_rules! merged {
+            ($($path:ident).+) => {
+                if later.$($path).+ == default.$($path).+ { self.$($path).+ } else { later.$($path).+ }
+            };
+        }
+        Self {
+            header_timeout: merged!(header_timeout),
+            body_timeout: merged!(body_timeout),
+            max_incoming_bytes: merged!(max_incoming_bytes),
+            write_timeout: merged!(write_timeout),
+            keep_alive: merged!(keep_alive),
+            retry: merged!(retry),
+            session_idle: merged!(session_idle),
+            max_sessions: merged!(max_sessions),
+            max_detached_calls: merged!(max_detached_calls),
+            retention: Retention {
+                lease: merged!(retention.lease),
+                event_idle: merged!(retention.event_idle),
+                event_lifetime: merged!(retention.event_lifetime),
+                stream_idle: merged!(retention.stream_idle),
+                stream_lifetime: merged!(retention.stream_lifetime),
+                max_events: merged!(retention.max_events),
+                max_bytes: merged!(retention.max_bytes),
+            },
+        }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let periods = [
             ("header_timeout", self.header_timeout),

@@ -34,7 +34,7 @@ pub trait Mountable {
 /// With the [`HttpOptions`] that were attached to it, or else the defaults.
 impl Mountable for Server {
     fn endpoint(&self) -> Result<Endpoint> {
-        Endpoint::new(self, self.attachments().get::<HttpOptions>().cloned().unwrap_or_default())
+        Endpoint::new(self, HttpOptions::of(self))
     }
 }
 

@@ -1,31 +1,38 @@
 //! What can be chosen about an endpoint.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use mcp_core::BoxFuture;
+use mcp_core::lock;
+use mcp_core::server::{Server, ServerBuilder};
 
 use super::{Authenticator, HttpLimits, SessionEnd, SessionStart};
 
 /// The settings of an endpoint. Give them to [`Endpoint::new`](super::Endpoint::new), or
-/// [attach](mcp_core::server::ServerBuilder::attach) them to the server. Mistakes are reported when it is mounted.
+/// [attach](ServerBuilder::attach) them to the server. Mistakes are reported when it is mounted.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct HttpOptions {
-    pub(super) sessions: bool,
-    pub(super) legacy_sse: bool,
+    pub(super) sessions: Option<bool>,
+    pub(super) legacy_sse: Option<bool>,
     pub(super) public_url: Option<String>,
     pub(super) allowed_origins: Vec<String>,
     pub(super) allowed_hosts: Vec<String>,
     pub(super) limits: HttpLimits,
     pub(super) authenticator: Option<Arc<dyn Authenticator>>,
+    pub(super) has_second_authenticator: bool,
     pub(super) external_auth: bool,
     pub(super) tenant_claims: Option<Vec<String>>,
-    pub(super) retain: Option<Arc<Retain>>,
+    pub(super) retain: Vec<Arc<Retain>>,
     pub(super) on_start: Vec<Hook<SessionStart>>,
     pub(super) on_end: Vec<Hook<(Arc<str>, SessionEnd)>>,
 }
+
+/// The options of every call of a host's `http`, merged.
+#[derive(Default)]
+struct Added(Mutex<HttpOptions>);
 
 type Retain = dyn Fn(&str) -> bool + Send + Sync;
 pub(super) type Hook<T> = Arc<dyn Fn(T) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -34,14 +41,14 @@ impl HttpOptions {
     /// Stores a session for each legacy client, which gives it change notifications, subscriptions, logging and
     /// resumable streams. Modern clients have no need of one, and are served as before.
     pub fn sessions(mut self, on: bool) -> Self {
-        self.sessions = on;
+        self.sessions = Some(on);
         self
     }
 
     /// Also serves the HTTP+SSE transport of 2024-11-05, at `sse` and `message` below the endpoint's path.
     #[deprecated(note = "MCP deprecates HTTP+SSE; point clients at the endpoint itself")]
     pub fn legacy_sse(mut self, on: bool) -> Self {
-        self.legacy_sse = on;
+        self.legacy_sse = Some(on);
         self
     }
 
@@ -63,9 +70,9 @@ impl HttpOptions {
         self
     }
 
-    /// Authenticates every request.
+    /// Authenticates every request. An endpoint with two authenticators fails to mount.
     pub fn auth(mut self, authenticator: impl Authenticator) -> Self {
-        self.authenticator = Some(Arc::new(authenticator));
+        self.add_authenticator(Arc::new(authenticator));
         self
     }
 
@@ -90,9 +97,9 @@ impl HttpOptions {
     }
 
     /// Chooses, by method, the notifications that are kept for a client that resumes a stream. The others reach
-    /// only the connection that made the call. Results and asks are always kept.
+    /// only the connection that made the call. Results and asks are always kept. Of several predicates, all must agree.
     pub fn retain(mut self, keeps: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        self.retain = Some(Arc::new(keeps));
+        self.retain.push(Arc::new(keeps));
         self
     }
 
@@ -112,6 +119,71 @@ impl HttpOptions {
     {
         self.on_end.push(Arc::new(move |(id, end)| hook(id, end).boxed()));
         self
+    }
+
+    /// Adds what `later` sets, and keeps all that it leaves alone. Lists and hooks add up, and of two values for one
+    /// setting the later counts. A limit that has its default value counts as left alone.
+    pub fn merge(mut self, later: Self) -> Self {
+        let Self {
+            sessions,
+            legacy_sse,
+            public_url,
+            allowed_origins,
+            allowed_hosts,
+            limits,
+            authenticator,
+            has_second_authenticator,
+            external_auth,
+            tenant_claims,
+            retain,
+            on_start,
+            on_end,
+        } = later;
+        self.sessions = sessions.or(self.sessions);
+        self.legacy_sse = legacy_sse.or(self.legacy_sse);
+        self.public_url = public_url.or(self.public_url);
+        self.allowed_origins.extend(allowed_origins);
+        self.allowed_hosts.extend(allowed_hosts);
+        self.limits = self.limits.merge(limits);
+        if let Some(authenticator) = authenticator {
+            self.add_authenticator(authenticator);
+        }
+        self.has_second_authenticator |= has_second_authenticator;
+        self.external_auth |= external_auth;
+        if let Some(names) = tenant_claims {
+            self = self.tenant_claims(names);
+        }
+        self.retain.extend(retain);
+        self.on_start.extend(on_start);
+        self.on_end.extend(on_end);
+        self
+    }
+
+    /// All the options that `server` was given.
+    pub(super) fn of(server: &Server) -> Self {
+        let attached = server.attachments().get::<Self>().cloned().unwrap_or_default();
+        match server.attachments().get::<Added>() {
+            Some(Added(added)) => attached.merge(lock(added).clone()),
+            None => attached,
+        }
+    }
+
+    /// Gives them to a server, beside those that it has.
+    #[cfg_attr(not(feature = "host"), expect(dead_code, reason = "only a host's builder has `http`"))]
+    pub(super) fn add_to(self, server: ServerBuilder) -> ServerBuilder {
+        // A builder does not show its attachments, so the merging waits for the server.
+        server.attach(Added::default()).on_build(|server| {
+            if let Some(Added(added)) = server.attachments().get() {
+                let mut added = lock(added);
+                *added = std::mem::take(&mut *added).merge(self);
+            }
+            Ok(())
+        })
+    }
+
+    fn add_authenticator(&mut self, authenticator: Arc<dyn Authenticator>) {
+        let first = self.authenticator.get_or_insert_with(|| authenticator.clone());
+        self.has_second_authenticator |= !Arc::ptr_eq(first, &authenticator);
     }
 }
 

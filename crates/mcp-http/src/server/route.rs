@@ -50,7 +50,7 @@ impl Route {
         let site = Site { path: path.into(), public_url: endpoint.public_url.clone(), local_addr };
         let mut doors = vec![(base.to_owned(), Door::Endpoint), (format!("{base}/"), Door::Endpoint)];
         doors.retain(|(path, _)| !path.is_empty());
-        if endpoint.options.legacy_sse {
+        if endpoint.options.legacy_sse == Some(true) {
             doors.extend([
                 (format!("{base}/sse"), Door::LegacyStream),
                 (format!("{base}/message"), Door::LegacyMessage),

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-struct Tokens;
+pub(crate) struct Tokens;
 
 impl Authenticator for Tokens {
     fn authenticate<'a>(&'a self, request: &'a Parts, _: &'a Site) -> Authentication<'a> {

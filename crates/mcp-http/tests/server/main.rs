@@ -5,6 +5,8 @@ mod auth;
 mod clock;
 mod limits;
 mod listener;
+#[cfg(feature = "host")]
+mod merging;
 mod modern;
 mod properties;
 mod resumption;

@@ -19,7 +19,7 @@ use super::{Endpoint, HttpOptions, Mountable, sessions};
 /// [`HttpServer`](super::HttpServer) also serves its [health](MapHealth) at `/health`, and [runs](Host::run) it.
 impl Mountable for Host {
     fn endpoint(&self) -> Result<Endpoint> {
-        let mut options = self.server().attachments().get::<HttpOptions>().cloned().unwrap_or_default();
+        let mut options = HttpOptions::of(self.server());
         self.config().section::<HttpSettings>("http")?.apply_to(&mut options);
         let record = async |id: Arc<str>, _| sessions::id::age(&id).into_iter().for_each(mcp_host::record_http_session);
         let endpoint = Endpoint::new(self.server(), options.on_session_end(record))?;
@@ -39,13 +39,13 @@ impl Mountable for Host {
 
 /// Gives a host its HTTP options.
 pub trait HostHttp {
-    /// Sets them. Those in the configuration take precedence.
+    /// [Merges](HttpOptions::merge) them into those of earlier calls. Those in the configuration take precedence.
     fn http(self, options: HttpOptions) -> Self;
 }
 
 impl HostHttp for HostBuilder {
     fn http(self, options: HttpOptions) -> Self {
-        self.server(|server| server.attach(options))
+        self.server(|server| options.add_to(server))
     }
 }
 

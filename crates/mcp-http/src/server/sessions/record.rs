@@ -135,7 +135,7 @@ impl Recorder {
     /// An event that will fail to be stored keeps its number, so that a replay finds the gap.
     fn add(&mut self, message: Option<Outgoing>, batch: &mut Batch) {
         batch.last = matches!(message, None | Some(Outgoing::Response { .. }));
-        let is_retained = |method: &str| self.sessions.options.retain.as_ref().is_none_or(|keeps| keeps(method));
+        let is_retained = |method: &str| self.sessions.options.retain.iter().all(|keeps| keeps(method));
         let (entry, is_retained) = match message {
             Some(Outgoing::Notification { method, frame }) if method == Pause::NAME => (pause_in(frame), true),
             Some(Outgoing::Notification { method, frame }) => (Entry::Message(frame), is_retained(&method)),
