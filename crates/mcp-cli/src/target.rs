@@ -22,6 +22,8 @@ pub(crate) enum Target {
 pub(crate) struct Local {
     pub(crate) program: PathBuf,
     pub(crate) arguments: Vec<String>,
+    /// A typed command inherits the environment, as it would from a shell. An entry names the variables that it needs.
+    pub(crate) inherits_env: bool,
     /// `None` removes a variable. Later entries win.
     pub(crate) env: Vec<(String, Option<String>)>,
     pub(crate) folder: Option<PathBuf>,
@@ -93,12 +95,15 @@ fn command(line: &str) -> Result<Target> {
     };
     let mut words = words.ok_or("the server's command has an unclosed quote".to_owned())?.into_iter();
     let program = words.next().ok_or("the server's command is empty".to_owned())?.into();
-    Ok(Target::Local(Local { program, arguments: words.collect(), ..Local::default() }))
+    Ok(Target::Local(Local { program, arguments: words.collect(), inherits_env: true, ..Local::default() }))
 }
 
 impl Local {
     fn process(self) -> ChildProcess {
         let mut process = ChildProcess::new(self.program).args(self.arguments).env_remove(SECRET_VARIABLE);
+        if self.inherits_env {
+            process = process.inherit_env();
+        }
         for (name, value) in self.env {
             process = match value {
                 Some(value) => process.env(name, value),

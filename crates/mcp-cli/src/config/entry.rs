@@ -82,6 +82,7 @@ fn local(command: &str, entry: Entry, variables: &mut Variables) -> Result<Local
     Ok(Local {
         program: if has_folder(&command) { folder.join(command) } else { command.into() },
         arguments: arguments.collect::<Result<_, _>>()?,
+        inherits_env: false,
         env,
         folder: Some(folder),
     })

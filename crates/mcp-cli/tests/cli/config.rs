@@ -61,8 +61,11 @@ fn the_project_comes_before_the_user_but_cannot_take_over_a_command() {
     let project = json!({"mcpServers": {"both": entry("project"), "sh ../record.sh typed": entry("project")}});
     user.write(".cursor/mcp.json", &project.to_string());
     user.at_terminal(&["info", "both"]).reply("[y/n]", "y\n").finish();
-    for (server, word) in [("both", "project"), ("My Server", "user"), ("sh ../record.sh typed", "typed")] {
-        assert_eq!(started(&user, &["info", server]), ["~/project", "unset", "unset", "inherited", word]);
+    // Only the typed command inherits our variable.
+    let cases =
+        [("both", "unset", "project"), ("My Server", "unset", "user"), ("sh ../record.sh typed", "inherited", "typed")];
+    for (server, variable, word) in cases {
+        assert_eq!(started(&user, &["info", server]), ["~/project", "unset", "unset", variable, word]);
     }
 }
 

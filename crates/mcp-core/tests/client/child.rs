@@ -9,7 +9,11 @@ use crate::peer::*;
 /// A legacy server that runs `before` first, `on_probe` for the probe and `after` at the end of its input.
 /// Its tools give `$REPLY`, which is its process id unless `before` sets it.
 fn server(before: &str, on_probe: &str, after: &str) -> ChildProcess {
-    let script = format!(
+    ChildProcess::new("sh").arg("-c").arg(script(before, on_probe, after))
+}
+
+fn script(before: &str, on_probe: &str, after: &str) -> String {
+    format!(
         r#"REPLY=$$; {before}
         while read -r line; do
           id=${{line#*'"id":'}}; start='{{"jsonrpc":"2.0","id":'${{id%%,*}}
@@ -22,8 +26,7 @@ fn server(before: &str, on_probe: &str, after: &str) -> ChildProcess {
           esac
         done; {after}"#,
         initialize_result(LEGACY),
-    );
-    ChildProcess::new("sh").arg("-c").arg(script)
+    )
 }
 
 const REFUSE: &str = r#"echo "$start"',"error":{"code":-32601,"message":"no"}}'"#;
@@ -49,11 +52,38 @@ async fn wait_until_gone(pid: &str, is_ours: bool) {
 async fn a_banner_is_skipped_and_the_environment_is_as_asked() {
     let (lines, record) = Seen::new();
     let before = r#"echo Welcome; head -c 300000 /dev/zero >&2; printf '\n\377ready\r\n' >&2; REPLY="$KEY:$CARGO_PKG_NAME$HOME:$(pwd)""#;
-    let command = server(before, REFUSE, "").env("KEY", "k").env_remove("HOME").minimal_env().current_dir("/");
+    let command = server(before, REFUSE, "").env("KEY", "k").env_remove("HOME").current_dir("/");
     let client = builder().connect(command.on_stderr(move |line| record(line.to_owned()))).await.unwrap();
     assert_eq!(client.call("a", ()).await.unwrap().text(), "k::/");
     client.close().await;
     assert_eq!(lines.all().last().unwrap(), "\u{fffd}ready");
+}
+
+#[tokio::test]
+async fn only_a_command_or_a_server_that_is_told_to_inherits_the_whole_environment() {
+    // Cargo sets the package's name for the test, so it stands for a secret.
+    let before = r#"REPLY="$CARGO_PKG_NAME:$KEY:${HOME+home}""#;
+    let process = || server(before, REFUSE, "").env("KEY", "k");
+    let command = || {
+        let mut command = std::process::Command::new("sh");
+        command.arg("-c").arg(script(before, REFUSE, "")).env("KEY", "k");
+        ChildProcess::from(command)
+    };
+    let cases = [
+        (process(), ":k:home"),
+        (process().env_remove("HOME"), ":k:"),
+        (process().inherit_env(), "mcp-core:k:home"),
+        (process().env_remove("CARGO_PKG_NAME").inherit_env(), ":k:home"),
+        (command(), "mcp-core:k:home"),
+        (command().minimal_env(), ":k:home"),
+    ];
+    for (server, expected) in cases {
+        let client = builder().connect(server).await.unwrap();
+        assert_eq!(client.call("a", ()).await.unwrap().text(), expected);
+        client.call("crash", ()).await.unwrap_err();
+        assert_eq!(client.call("a", ()).await.unwrap().text(), expected, "after a restart");
+        client.close().await;
+    }
 }
 
 #[tokio::test]

@@ -1,11 +1,11 @@
 //! A server that the client starts, and speaks to over its standard input and output.
 
+mod environment;
 mod platform;
 mod stderr;
 mod supervise;
 
-use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fmt;
 use std::path::Path;
 use std::process::Stdio;
@@ -15,6 +15,7 @@ use std::time::Duration;
 use process_wrap::tokio::CommandWrap;
 use tokio::process::Command;
 
+use self::environment::Environment;
 use self::stderr::OnLine;
 use crate::client::{Connection, Connector, Inbox, IntoConnector, via};
 use crate::util::lock;
@@ -28,6 +29,7 @@ use crate::{Result, TransportError};
 #[must_use]
 pub struct ChildProcess {
     command: Mutex<CommandWrap>,
+    environment: Environment,
     on_stderr: Option<OnLine>,
     grace: Duration,
     restarts: bool,
@@ -35,8 +37,11 @@ pub struct ChildProcess {
 
 impl ChildProcess {
     /// Runs `program`, which is looked for in `PATH`. On Windows, `npx` finds `npx.cmd`. No shell reads it.
+    ///
+    /// The server gets a [minimal environment](Self::minimal_env). One that is made from a `Command` gets that
+    /// command's.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        Command::new(platform::resolve(program.as_ref())).into()
+        Self::from(Command::new(platform::resolve(program.as_ref()))).minimal_env()
     }
 
     /// Adds one argument.
@@ -50,24 +55,28 @@ impl ChildProcess {
     }
 
     /// Sets an environment variable.
-    pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.with(|command| command.env(name, value))
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.environment.change(name.as_ref(), Some(value.as_ref()));
+        self
     }
 
     /// Keeps the server from inheriting an environment variable.
-    pub fn env_remove(self, name: impl AsRef<OsStr>) -> Self {
-        self.with(|command| command.env_remove(name))
+    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.environment.change(name.as_ref(), None);
+        self
     }
 
-    /// Keeps this program's secrets from the server. It inherits only what programs need to run, such as `PATH`
-    /// and `HOME`, and gets what [`env`](Self::env) sets.
-    pub fn minimal_env(self) -> Self {
-        self.with(|command| {
-            let needed = platform::NEEDED_VARIABLES.iter().map(|name| (name.into(), std::env::var_os(name)));
-            let chosen = command.as_std().get_envs().map(|(name, value)| (name.into(), value.map(Into::into)));
-            let variables: HashMap<OsString, Option<OsString>> = needed.chain(chosen).collect();
-            command.env_clear().envs(variables.into_iter().filter_map(|(name, value)| Some((name, value?))))
-        })
+    /// Lets the server inherit this program's whole environment, with any secrets in it.
+    pub fn inherit_env(mut self) -> Self {
+        self.environment.is_minimal = false;
+        self
+    }
+
+    /// Keeps this program's secrets from a server that was made from a `Command`, as [`new`](Self::new) does. It
+    /// inherits only what programs need to run, such as `PATH` and `HOME`, and gets the variables that were set for it.
+    pub fn minimal_env(mut self) -> Self {
+        self.environment.is_minimal = true;
+        self
     }
 
     /// Sets the working directory.
@@ -102,6 +111,7 @@ impl ChildProcess {
 impl Connector for ChildProcess {
     fn open(&self, inbox: Inbox, _: Option<&str>) -> Result<Arc<dyn Connection>> {
         let mut command = lock(&self.command);
+        self.environment.apply_to(command.command_mut());
         let child = command.spawn().map_err(|error| {
             let command = command.command().as_std();
             // A missing folder gives the same error as a missing program.
@@ -120,8 +130,9 @@ impl Connector for ChildProcess {
 impl From<Command> for ChildProcess {
     fn from(mut command: Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let environment = Environment::of(&command);
         let command = Mutex::new(platform::as_group(command));
-        Self { command, on_stderr: None, grace: Duration::from_secs(5), restarts: true }
+        Self { command, environment, on_stderr: None, grace: Duration::from_secs(5), restarts: true }
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use tokio::process::Command;
 
+/// These are the variables that the TypeScript and Python SDKs pass on, and `LANG` and `TMPDIR`.
 pub(super) const NEEDED_VARIABLES: &[&str] = if cfg!(windows) {
     &[
         "APPDATA",
@@ -17,12 +18,16 @@ pub(super) const NEEDED_VARIABLES: &[&str] = if cfg!(windows) {
         "PATH",
         "PATHEXT",
         "PROCESSOR_ARCHITECTURE",
+        "PROGRAMDATA",
         "PROGRAMFILES",
+        "PROGRAMFILES(X86)",
+        "PROGRAMW6432",
         "SYSTEMDRIVE",
         "SYSTEMROOT",
         "TEMP",
         "USERNAME",
         "USERPROFILE",
+        "WINDIR",
     ]
 } else {
     &["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"]
