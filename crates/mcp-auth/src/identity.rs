@@ -75,9 +75,17 @@ impl ClientIdentity {
     }
 
     /// The authorization server that knows this client. No other is shown its credentials.
+    ///
+    /// A client with a secret or a key does not sign in until its issuer is named, here or on its `OAuth`.
     pub fn issuer(mut self, issuer: impl Into<String>) -> Self {
         self.issuer = Some(issuer.into());
         self
+    }
+
+    /// Whether it has a secret or a key.
+    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "a resource server always names its issuer"))]
+    pub(crate) fn is_confidential(&self) -> bool {
+        !matches!(self.proof, Proof::None)
     }
 
     /// Adds the identity and its proof to a request to `issuer`.

@@ -99,6 +99,9 @@ pub(crate) struct Options {
     /// Signs in as this registered OAuth client. Its secret, if it has one, is $MCPCTL_CLIENT_SECRET.
     #[arg(long, global = true, value_name = "ID")]
     pub(crate) client_id: Option<String>,
+    /// Signs in only at this authorization server. A client secret needs it, and is shown to no other.
+    #[arg(long, global = true, value_name = "URL")]
+    pub(crate) issuer: Option<String>,
     /// The loopback URL that is registered for that client.
     #[arg(long, global = true, value_name = "URL")]
     pub(crate) redirect_uri: Option<String>,

@@ -12,6 +12,8 @@ use crate::failure::Result;
 use crate::{config, output};
 
 const SECRET_VARIABLE: &str = "MCPCTL_CLIENT_SECRET";
+const NO_ISSUER: &str = "a client secret is shown only to the authorization server that issued it; name that with \
+                         --issuer URL, or as `issuer` beside the secret in the mcp.json";
 
 pub(crate) enum Target {
     Local(Local),
@@ -33,9 +35,16 @@ pub(crate) struct Local {
 pub(crate) struct Remote {
     pub(crate) url: String,
     pub(crate) headers: Vec<(String, String)>,
-    pub(crate) client_id: Option<String>,
-    pub(crate) client_secret: Option<String>,
+    pub(crate) registration: Registration,
     pub(crate) scopes: Vec<String>,
+}
+
+/// The OAuth client that signs in, and where.
+#[derive(Clone, Default)]
+pub(crate) struct Registration {
+    pub(crate) client_id: Option<String>,
+    pub(crate) secret: Option<String>,
+    pub(crate) issuer: Option<String>,
 }
 
 impl Target {
@@ -134,14 +143,32 @@ impl Remote {
         let sign_in = options.redirect_uri.iter().fold(sign_in, SignIn::redirect_uri);
         let store = FileTokenStore::new(config::data_folder()?.join("tokens"));
         let mut oauth = OAuth::interactive("mcpctl", sign_in).store(store);
-        let (id, secret) = match &options.client_id {
-            Some(id) => (Some(id), std::env::var(SECRET_VARIABLE).ok()),
-            None => (self.client_id.as_ref(), self.client_secret.clone()),
-        };
-        if let Some(id) = id {
-            oauth = oauth.identity(secret.into_iter().fold(ClientIdentity::new(id), ClientIdentity::secret));
+        let Registration { client_id, secret, issuer } = self.registration(options);
+        if let Some(id) = client_id {
+            let identity = ClientIdentity::new(id);
+            oauth = oauth.identity(match secret {
+                Some(_) if issuer.is_none() => return Err(NO_ISSUER.to_owned().into()),
+                Some(secret) => identity.secret(secret),
+                None => identity,
+            });
+        }
+        if let Some(issuer) = issuer {
+            oauth = oauth.issuer(issuer);
         }
         let scopes = self.scopes.clone();
         Ok(if scopes.is_empty() { oauth } else { oauth.select_scopes(move |_| scopes.clone()) })
+    }
+
+    /// An entry's issuer is for the entry's own client, so a file cannot say where the user's secret goes.
+    fn registration(&self, options: &Options) -> Registration {
+        let mut registration = match &options.client_id {
+            Some(id) => {
+                Registration { client_id: Some(id.clone()), secret: std::env::var(SECRET_VARIABLE).ok(), issuer: None }
+            }
+            None => self.registration.clone(),
+        };
+        registration.secret.take_if(|secret| secret.is_empty());
+        registration.issuer = options.issuer.clone().or(registration.issuer);
+        registration
     }
 }

@@ -110,7 +110,7 @@ async fn opaque_tokens_are_introspected() {
     let provider = Provider::start("opaque", &[]);
     let identity = |id| ClientIdentity::new(id).secret(format!("secret of {id}: +%"));
     let url = serve(provider.guard().introspection(identity("orders"))).await;
-    let job = connect(&url, OAuth::client_credentials(identity("job"))).await.unwrap();
+    let job = connect(&url, OAuth::client_credentials(identity("job").issuer(&provider.issuer))).await.unwrap();
     assert_eq!(call(&job, "refund").await, "client:job orders:read orders:refund key-1");
     assert_eq!(call(&connect(&url, provider.user()).await.unwrap(), "whoami").await, STAGES[0]);
 }

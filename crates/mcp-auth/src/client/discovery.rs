@@ -112,7 +112,7 @@ impl Resource {
 
 /// An issuer that the program named is trusted wherever it is.
 pub(super) fn fetcher_for(settings: &Settings, server: &Url) -> Result<Fetcher, AuthError> {
-    let issuer = settings.identity.as_ref().and_then(|identity| identity.issuer.as_ref());
+    let issuer = settings.named_issuer();
     Ok(Fetcher::new(AddressPolicy::new(server).trusting(settings.trusted.iter().chain(issuer))?))
 }
 
@@ -124,9 +124,9 @@ fn covers(resource: &str, server: &Url) -> bool {
     })
 }
 
-/// Credentials that the program supplied belong to one issuer: the one it named, or else the first to accept them.
+/// What the program supplied belongs to one issuer: the one it named, or else the first to accept it.
 fn bound_issuer(settings: &Settings) -> Option<&String> {
-    settings.identity.as_ref().and_then(|identity| identity.issuer.as_ref()).or(settings.first_issuer.get())
+    settings.named_issuer().or(settings.first_issuer.get())
 }
 
 fn choose_issuer(settings: &Settings, offered: &[String]) -> Result<String, AuthError> {
@@ -138,6 +138,12 @@ fn choose_issuer(settings: &Settings, offered: &[String]) -> Result<String, Auth
             });
         }
         (None, Some(select)) => select(offered),
+        (None, None) if settings.has_credentials() => {
+            return Err(AuthError::Setup(format!(
+                "the credentials have no issuer, so they were not shown to {offered:?}, which the server names; \
+                 give `OAuth::issuer` the authorization server that they are for"
+            )));
+        }
         (None, None) => offered.first().cloned(),
     };
     chosen.ok_or_else(|| AuthError::Discovery(format!("none of the authorization servers {offered:?} can be used")))

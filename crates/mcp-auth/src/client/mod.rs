@@ -74,7 +74,8 @@ struct Settings {
     client_metadata: JsonObject,
     registration_token: Option<Secret>,
     on_registered: Option<Observer>,
-    /// The first issuer to accept credentials that the program supplied. Clones share it.
+    issuer: Option<String>,
+    /// The first issuer to accept an identity or credentials that the program supplied. Clones share it.
     first_issuer: Arc<OnceLock<String>>,
     select_issuer: Option<Chooser<Option<String>>>,
     default_scopes: Vec<String>,
@@ -113,7 +114,7 @@ impl OAuth {
 
     /// Trades the JWT that a platform gave this workload for a token (RFC 7523).
     ///
-    /// `assertion` is given the authorization server's issuer, and is called for each new token.
+    /// `assertion` is given the [`issuer`](Self::issuer), which must be named, and is called for each new token.
     pub fn workload<F>(assertion: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
@@ -164,6 +165,15 @@ impl OAuth {
     /// Shows `observer` the answer to each dynamic registration. It may hold a client secret.
     pub fn on_registered(self, observer: impl Fn(&JsonObject) + Send + Sync + 'static) -> Self {
         self.with(|settings| settings.on_registered = Some(Arc::new(observer)))
+    }
+
+    /// Signs in only at this authorization server, whatever an MCP server names.
+    ///
+    /// A secret, a private key, a workload's JWT, an enterprise grant or a registration token is shown only to an
+    /// issuer that the program has named: here, on the [identity](ClientIdentity::issuer), or with
+    /// [`select_issuer`](Self::select_issuer).
+    pub fn issuer(self, issuer: impl Into<String>) -> Self {
+        self.with(|settings| settings.issuer = Some(issuer.into()))
     }
 
     /// Picks one of the server's authorization servers, or none. The default is the first. After an earlier call,
@@ -247,6 +257,7 @@ impl OAuth {
             client_metadata: JsonObject::new(),
             registration_token: None,
             on_registered: None,
+            issuer: None,
             first_issuer: Arc::default(),
             select_issuer: None,
             default_scopes: Vec::new(),
@@ -270,10 +281,31 @@ impl OAuth {
 
 impl Settings {
     fn check(&self) -> Result<(), AuthError> {
+        if let Some(issuer) = &self.issuer
+            && let Some(other) = self.issuer_of_identity()
+            && issuer.trim_end_matches('/') != other.trim_end_matches('/')
+        {
+            return Err(AuthError::Setup(format!("the issuer is {issuer}, but the identity belongs to {other}")));
+        }
         match RESERVED_PARAMETERS.iter().find(|name| self.parameters.contains_key(**name)) {
             Some(name) => Err(AuthError::Setup(format!("`parameter` cannot set {name}, which the flow sets itself"))),
             None => Ok(()),
         }
+    }
+
+    fn named_issuer(&self) -> Option<&String> {
+        self.issuer_of_identity().or(self.issuer.as_ref())
+    }
+
+    fn issuer_of_identity(&self) -> Option<&String> {
+        self.identity.as_ref()?.issuer.as_ref()
+    }
+
+    /// Whether signing in shows the issuer something that the program supplied, and that a stranger must not get.
+    fn has_credentials(&self) -> bool {
+        self.identity.as_ref().is_some_and(ClientIdentity::is_confidential)
+            || self.registration_token.is_some()
+            || matches!(self.grant, Grant::Workload(_) | Grant::Enterprise(_))
     }
 }
 

@@ -133,7 +133,8 @@ async fn a_secret_is_shown_only_to_its_own_issuer() {
     let (own, other) = (Rig::start().await, Rig::start().await);
     let identity = ClientIdentity::new("job").secret("s");
     let store = MemoryTokenStore::new();
-    let [granted, restarted] = [(); 2].map(|()| OAuth::client_credentials(identity.clone()).store(store.clone()));
+    let trusting = || OAuth::client_credentials(identity.clone()).select_issuer(|offered| offered.first().cloned());
+    let [granted, restarted] = [(); 2].map(|()| trusting().store(store.clone()));
     for learner in [&granted, &restarted] {
         own.connect(learner.clone()).await.unwrap();
     }
@@ -146,7 +147,9 @@ async fn a_secret_is_shown_only_to_its_own_issuer() {
 
 #[tokio::test]
 async fn a_registration_token_is_shown_only_to_its_own_issuer() {
-    let (own, other, oauth) = (Rig::start().await, Rig::start().await, interactive().registration_token("initial"));
+    let own = Rig::start().await;
+    let other = Rig::start().await;
+    let oauth = interactive().registration_token("initial").issuer(&own.issuer.id);
     own.connect(oauth.clone()).await.unwrap();
     let error = auth_error(other.connect(oauth).await).to_string();
     assert!(error.contains(&format!("the credentials belong to {}", own.issuer.id)), "{error}");

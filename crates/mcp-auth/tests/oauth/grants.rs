@@ -18,7 +18,7 @@ fn job() -> ClientIdentity {
 #[tokio::test]
 async fn a_secret_travels_as_the_issuer_wants_it() {
     let rig = Rig::start().await;
-    let client = rig.connect(OAuth::client_credentials(job())).await.unwrap();
+    let client = rig.connect_trusting(OAuth::client_credentials(job())).await.unwrap();
     rig.issuer.state().metadata["token_endpoint_auth_methods_supported"] = json!(["client_secret_post"]);
     assert_eq!(call(&client, "refund").await.unwrap(), r#"user-a ["refund"]"#);
 
@@ -34,7 +34,7 @@ async fn a_private_key_signs_a_new_assertion_for_each_request() {
     let pem =
         format!("-----BEGIN PRIVATE KEY-----\r\n{}\r\n-----END PRIVATE KEY-----\r\n", BASE64_STANDARD.encode(&key.der));
     let identity = ClientIdentity::new("job").private_key(SigningKey::from_pem("ES256", &pem).unwrap().key_id("k1"));
-    call(&rig.connect(OAuth::client_credentials(identity)).await.unwrap(), "refund").await.unwrap();
+    call(&rig.connect_trusting(OAuth::client_credentials(identity)).await.unwrap(), "refund").await.unwrap();
 
     let mut validation = Validation::new(Algorithm::ES256);
     validation.set_audience(&[&rig.issuer.id]);
@@ -54,12 +54,12 @@ async fn a_private_key_signs_a_new_assertion_for_each_request() {
 async fn a_workload_presents_its_own_token_and_does_not_insist() {
     let rig = Rig::start().await;
     let workload = || OAuth::workload(|issuer| async move { Ok(format!("for {issuer}\n")) });
-    rig.connect(workload()).await.unwrap();
+    rig.connect_trusting(workload()).await.unwrap();
     assert_eq!(rig.issuer.values("/token", "assertion"), [format!("for {}", rig.issuer.id)]);
 
     rig.issuer.replace("/token", |_| Json(json!({"error": "invalid_grant"})));
     assert_eq!(
-        auth_error(rig.connect(workload()).await),
+        auth_error(rig.connect_trusting(workload()).await),
         AuthError::Denied { code: "invalid_grant".into(), description: None }
     );
     assert_eq!(rig.issuer.seen("/token").len(), 2);
@@ -69,7 +69,7 @@ async fn a_workload_presents_its_own_token_and_does_not_insist() {
 async fn only_an_identity_assertion_grant_is_passed_on() {
     let (rig, company) = (Rig::start().await, Issuer::start().await);
     let provider = IdentityProvider::new(&company.id, ClientIdentity::new("desk"), || async { Ok("id-token".into()) });
-    let oauth = OAuth::enterprise(provider, job());
+    let oauth = OAuth::enterprise(provider, job().issuer(&rig.issuer.id));
     assert!(auth_error(rig.connect(oauth.clone()).await).to_string().contains("without an identity assertion grant"));
     assert!(rig.issuer.seen("/token").is_empty());
 
@@ -83,6 +83,44 @@ async fn only_an_identity_assertion_grant_is_passed_on() {
         ["id-token", &rig.issuer.id, &rig.url]
     );
     assert_eq!(rig.issuer.values("/token", "assertion"), ["jag"]);
+}
+
+#[tokio::test]
+async fn no_credential_is_shown_to_an_issuer_that_only_the_server_named() {
+    let rig = Rig::start().await;
+    let company = Issuer::start().await;
+    let pem =
+        format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----", BASE64_STANDARD.encode(Key::new().der));
+    let with_key = ClientIdentity::new("job").private_key(SigningKey::from_pem("ES256", pem).unwrap());
+    let provider = IdentityProvider::new(&company.id, ClientIdentity::new("desk"), || async { Ok("id-token".into()) });
+    let holders = [
+        OAuth::client_credentials(job()),
+        OAuth::client_credentials(with_key),
+        OAuth::workload(|_| async { Ok("jwt".into()) }),
+        OAuth::enterprise(provider, ClientIdentity::new("public")),
+        interactive().identity(job()),
+        interactive().registration_token("initial"),
+    ];
+    // A server without resource metadata is its own issuer.
+    let bare = Issuer::start().await;
+    bare.replace("/mcp", |_| axum::http::StatusCode::UNAUTHORIZED);
+    for oauth in holders {
+        for (url, issuer) in [(rig.url.clone(), &rig.issuer.id), (format!("{}/mcp", bare.origin), &bare.origin)] {
+            let error = auth_error(crate::rig::connect(&url, oauth.clone()).await);
+            let AuthError::Setup(message) = &error else { panic!("{error}") };
+            assert!(message.contains("`OAuth::issuer`") && message.contains(issuer), "{message}");
+        }
+    }
+    for issuer in [&rig.issuer, &company, &bare] {
+        assert!(["/token", "/register", "/authorize"].iter().all(|path| issuer.seen(path).is_empty()));
+    }
+}
+
+#[test]
+fn two_issuers_for_one_identity_are_an_error() {
+    let oauth = OAuth::client_credentials(job().issuer("https://a.example")).issuer("https://b.example");
+    let error = oauth.for_server("https://mcp.example/mcp").unwrap_err().to_string();
+    assert!(error.contains("the identity belongs to https://a.example"), "{error}");
 }
 
 #[tokio::test]

@@ -140,8 +140,9 @@ async fn a_token_that_the_server_refuses_early_is_refreshed() {
 #[tokio::test]
 async fn a_client_without_a_user_gets_a_new_token_in_time() {
     let rig = Rig::start().await;
-    let client =
-        outlive(&rig, rig.connect(OAuth::client_credentials(ClientIdentity::new("job").secret("s")))).await.unwrap();
+    let client = outlive(&rig, rig.connect_trusting(OAuth::client_credentials(ClientIdentity::new("job").secret("s"))))
+        .await
+        .unwrap();
     let before = rig.issuer.seen("/token").len();
     assert!(join_all((0..10).map(|_| call(&client, "whoami"))).await.iter().all(Result::is_ok));
     assert_eq!(rig.issuer.seen("/token").len() - before, 1);

@@ -62,6 +62,11 @@ impl Rig {
     pub(crate) async fn connect(&self, oauth: OAuth) -> Result<Client> {
         connect(&self.url, oauth).await
     }
+
+    /// Connects with credentials that belong to this rig's issuer.
+    pub(crate) async fn connect_trusting(&self, oauth: OAuth) -> Result<Client> {
+        self.connect(oauth.issuer(&self.issuer.id)).await
+    }
 }
 
 impl Answer {

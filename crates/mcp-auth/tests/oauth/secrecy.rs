@@ -28,7 +28,7 @@ async fn logs_debug_output_and_errors_hold_no_secret() {
     subscriber.init();
 
     let (rig, store) = (Rig::start().await, MemoryTokenStore::new());
-    let oauth = interactive().identity(identity()).store(store.clone());
+    let oauth = interactive().identity(identity()).issuer(&rig.issuer.id).store(store.clone());
     let client = rig.connect(oauth.clone()).await.unwrap();
     call(&client, "refund").await.unwrap();
     let mut secrets = rig.issuer.state().issued.clone();
@@ -37,9 +37,9 @@ async fn logs_debug_output_and_errors_hold_no_secret() {
     let quote = |seen: &crate::issuer::Seen| format!("{} {:?} {SECRET}", seen.values, seen.headers);
     rig.issuer
         .replace("/token", move |seen| Json(json!({"error": "invalid_request", "error_description": quote(seen)})));
-    let quoting = auth_error(rig.connect(interactive().identity(identity())).await);
+    let quoting = auth_error(rig.connect_trusting(interactive().identity(identity())).await);
     rig.issuer.replace("/token", move |seen| (StatusCode::BAD_GATEWAY, quote(seen)));
-    let failing = auth_error(rig.connect(interactive().identity(identity())).await);
+    let failing = auth_error(rig.connect_trusting(interactive().identity(identity())).await);
 
     let server = ResourceServer::new(&rig.issuer.id).introspection(identity());
     // Other tests may be halfway through a line.
@@ -62,7 +62,10 @@ async fn credentials_follow_no_redirect() {
     let target = format!("{}/caught", elsewhere.origin);
     let redirect = move |_: &_| Redirect::temporary(&target);
     rig.issuer.replace("/token", redirect.clone());
-    assert!(matches!(auth_error(rig.connect(OAuth::client_credentials(identity())).await), AuthError::Address(_)));
+    assert!(matches!(
+        auth_error(rig.connect_trusting(OAuth::client_credentials(identity())).await),
+        AuthError::Address(_)
+    ));
 
     let site = Issuer::start().await;
     site.replace("/mcp", move |seen| match seen.headers.contains_key("authorization") {

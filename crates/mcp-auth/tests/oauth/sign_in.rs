@@ -199,7 +199,9 @@ async fn registration_takes_a_token_and_metadata_and_is_reused_while_it_fits() {
     let (rig, answers) = (Rig::with(|auth| auth.scope("read")).await, Arc::new(Mutex::new(Vec::new())));
     let observed = answers.clone();
     let oauth = web_application(|url| url).registration_token("initial").client_metadata("software_id", "agent-1");
-    let oauth = oauth.on_registered(move |answer| observed.lock().unwrap().push(answer["client_id"].clone()));
+    let oauth = oauth
+        .issuer(&rig.issuer.id)
+        .on_registered(move |answer| observed.lock().unwrap().push(answer["client_id"].clone()));
     call(&rig.connect(oauth.clone()).await.unwrap(), "refund").await.unwrap();
     let [request] = &rig.issuer.seen("/register")[..] else { panic!("it did not register once") };
     assert_eq!(request.headers["authorization"], "Bearer initial");

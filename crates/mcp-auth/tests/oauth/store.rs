@@ -69,7 +69,9 @@ async fn servers_accounts_and_identities_share_no_tokens() {
     assert!(other.connect(unattended().store(store.clone())).await.is_err());
     assert!(rig.connect(unattended().store(store.clone()).account("user-b")).await.is_err());
     for id in ["job-a", "job-b", "job-a"] {
-        rig.connect(OAuth::client_credentials(ClientIdentity::new(id).secret("s")).store(store.clone())).await.unwrap();
+        rig.connect_trusting(OAuth::client_credentials(ClientIdentity::new(id).secret("s")).store(store.clone()))
+            .await
+            .unwrap();
     }
     assert_eq!(rig.issuer.seen("/token").len(), 3);
 }

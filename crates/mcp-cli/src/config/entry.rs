@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::variables::Variables;
 use super::{env_file, has_folder};
 use crate::show::plain;
-use crate::target::{Local, Remote, Target};
+use crate::target::{Local, Registration, Remote, Target};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
@@ -37,6 +37,7 @@ struct OAuth {
     client_id: Option<String>,
     #[serde(alias = "CLIENT_SECRET")]
     client_secret: Option<String>,
+    issuer: Option<String>,
     scopes: Option<Vec<String>>,
 }
 
@@ -89,7 +90,7 @@ fn local(command: &str, entry: Entry, variables: &mut Variables) -> Result<Local
 }
 
 fn remote(url: &str, entry: Entry, variables: &mut Variables) -> Result<Remote, String> {
-    let OAuth { client_id, client_secret, scopes } = entry.oauth.unwrap_or_default();
+    let OAuth { client_id, client_secret, issuer, scopes } = entry.oauth.unwrap_or_default();
     let mut headers = Vec::new();
     for (name, value) in entry.headers.into_iter().flatten().filter(|(_, value)| !value.is_null()) {
         headers.push((name, variables.expand(&plain(&value))?));
@@ -97,8 +98,11 @@ fn remote(url: &str, entry: Entry, variables: &mut Variables) -> Result<Remote, 
     Ok(Remote {
         url: variables.expand(url)?,
         headers,
-        client_id: client_id.map(|id| variables.expand(&id)).transpose()?,
-        client_secret: client_secret.map(|secret| variables.expand(&secret)).transpose()?,
+        registration: Registration {
+            client_id: client_id.map(|id| variables.expand(&id)).transpose()?,
+            secret: client_secret.map(|secret| variables.expand(&secret)).transpose()?,
+            issuer: issuer.map(|issuer| variables.expand(&issuer)).transpose()?,
+        },
         scopes: scopes.unwrap_or_default(),
     })
 }

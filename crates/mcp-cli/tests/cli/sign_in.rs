@@ -73,6 +73,32 @@ fn signing_in_lasts_until_signing_out() {
 }
 
 #[test]
+fn a_client_secret_goes_only_to_the_issuer_that_is_named_for_it() {
+    const OWN: &str = "https://login.example.com";
+    let user = User::new();
+    let shop = protected_shop();
+    let entry = |auth: Value| json!({"url": shop.url, "auth": auth});
+    let servers = json!({
+        "unnamed": entry(json!({"CLIENT_ID": "a", "CLIENT_SECRET": "secret-a"})),
+        "named": entry(json!({"CLIENT_ID": "a", "CLIENT_SECRET": "secret-a", "issuer": OWN})),
+    });
+    user.write("mcp.json", &json!({"mcpServers": servers}).to_string());
+    let cases: [(&[&str], _, _); 6] = [
+        (&[&shop.url, "--client-id", "a"], 2, "--issuer URL"),
+        (&["unnamed", "-c", "mcp.json"], 2, "--issuer URL"),
+        (&["named", "-c", "mcp.json", "--client-id", "b"], 2, "--issuer URL"),
+        (&[&shop.url, "--client-id", "a", "--issuer", OWN], 5, "belong to https://login.example.com"),
+        (&["unnamed", "-c", "mcp.json", "--issuer", OWN], 5, "belong to https://login.example.com"),
+        (&["named", "-c", "mcp.json"], 5, "belong to https://login.example.com"),
+    ];
+    for (arguments, code, cause) in cases {
+        let mut command = user.command(&[&["info", "--no-sign-in"], arguments].concat());
+        let outcome = Running::start(command.env("MCPCTL_CLIENT_SECRET", "secret-a")).finish();
+        assert!(outcome.code == code && outcome.err.contains(cause), "{arguments:?}: {outcome:?}");
+    }
+}
+
+#[test]
 #[ignore = "needs Node"]
 fn the_typescript_1_client_uses_it_through_the_bridge() {
     let (user, shop) = (User::new(), protected_shop());

@@ -15,22 +15,28 @@ pub(crate) fn oauth(scenario: &str, context: &Value) -> Result<OAuth, BoxError> 
     Ok(match scenario {
         "auth/basic-cimd" => interactive().client_metadata_document(METADATA_DOCUMENT),
         "auth/pre-registration" => interactive().identity(confidential()?.issuer(given("issuer")?)),
-        "auth/client-credentials-basic" => OAuth::client_credentials(confidential()?),
+        "auth/client-credentials-basic" => at_any_issuer(OAuth::client_credentials(confidential()?)),
         "auth/client-credentials-jwt" => {
             let key = SigningKey::from_pem(&given("signing_algorithm")?, given("private_key_pem")?)?;
-            OAuth::client_credentials(client()?.private_key(key))
+            at_any_issuer(OAuth::client_credentials(client()?.private_key(key)))
         }
         "auth/enterprise-managed-authorization" => {
             let (application, id_token) = (ClientIdentity::new(given("idp_client_id")?), given("idp_id_token")?);
             let id_token = move || std::future::ready(Ok(id_token.clone()));
-            OAuth::enterprise(IdentityProvider::new(given("idp_issuer")?, application, id_token), confidential()?)
+            let provider = IdentityProvider::new(given("idp_issuer")?, application, id_token);
+            at_any_issuer(OAuth::enterprise(provider, confidential()?))
         }
         "auth/wif-jwt-bearer" => {
             let jwt = given("valid_jwt")?;
-            OAuth::workload(move |_| std::future::ready(Ok(jwt.clone()))).identity(client()?)
+            at_any_issuer(OAuth::workload(move |_| std::future::ready(Ok(jwt.clone()))).identity(client()?))
         }
         _ => interactive(),
     })
+}
+
+/// These scenarios hand out throwaway credentials without saying which issuer they are for.
+fn at_any_issuer(oauth: OAuth) -> OAuth {
+    oauth.select_issuer(|offered| offered.first().cloned())
 }
 
 /// The suite's authorization servers ask nothing, so following their redirect is all that a browser does.
