@@ -14,7 +14,7 @@ pub use mcp_core::serde_json::json;
 #[cfg(feature = "host")]
 pub use mcp_core::server::Outcome;
 pub use mcp_core::server::{
-    Attached, CacheHint, Context, InputError, Json, NoArguments, Primitives, Principal, Server, ServerPrompt,
+    Attached, Audit, CacheHint, Context, InputError, Json, NoArguments, Primitives, Principal, Server, ServerPrompt,
     ServerResource, ServerTool, ToolError,
 };
 #[cfg(feature = "child-process")]

@@ -19,6 +19,7 @@
 
 mod admission;
 mod attachments;
+mod audit;
 mod blocking;
 mod builder;
 mod caller;
@@ -52,6 +53,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, RwLock, Weak};
 
 pub use attachments::Attachments;
+pub use audit::{Audit, AuditOutcome, AuditRecord};
 pub use builder::{ServerBuilder, ServerExtension};
 pub use caller::Caller;
 pub use catalog::Edits;

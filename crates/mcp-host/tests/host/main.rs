@@ -1,5 +1,6 @@
 //! The host, through its public API.
 
+mod audit;
 mod config;
 mod graph;
 mod lifecycle;

@@ -2,10 +2,10 @@
 
 use mcp_core::Revision;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
-use mcp_core::server::{Caller, Context, Middleware, Next, Principal, Reply};
+use mcp_core::server::{Audit, Caller, Context, Middleware, Next, Principal, Reply, ToolError};
 use mcp_tasks::store::{MemoryTaskStore, TaskStore};
 use mcp_tasks::{FollowTasks, TaskClient, TaskStatus, Tasks};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::extension::listen;
 use crate::support::*;
@@ -193,4 +193,41 @@ async fn only_middleware_that_asks_sees_a_tasks_runs_and_none_sees_its_whole_id(
     assert_eq!(task.result().await.unwrap().text(), "true");
     assert_eq!((guard.lines().len(), observer.lines().len()), (1, 3), "a call, and two runs");
     assert!(observer.lines()[1..].iter().all(|id| id.contains(&task.id()[..16]) && !id.contains(&task.id()[..17])));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_audit_log_follows_a_task_through_its_runs_without_its_whole_id() {
+    for revision in [MODERN, LEGACY] {
+        let log = Log::default();
+        let lines = log.clone();
+        let audit = Audit::new(move |record| {
+            lines.push(record);
+            async { Ok(()) }
+        });
+        let fails = tool("fails", async |_| Err::<(), _>(ToolError::new("Out of stock")));
+        let server = builder(Tasks::new(MemoryTaskStore::new()), [job(&Log::default()), fails]).middleware(audit);
+        let who = member("tid", "a");
+        let client = sign_in(&server.build().unwrap(), revision, who.clone()).await;
+        for (name, steps, ending) in [("job", 1, "success"), ("fails", 0, "tool_failure"), ("job", 1000, "cancelled")] {
+            let arguments = if name == "job" { json!({"steps": steps}) } else { json!({}) };
+            let earlier = log.lines().len();
+            let task = start(&client, name, arguments).await;
+            tokio::time::sleep(10 * SECOND).await;
+            if ending == "cancelled" {
+                task.cancel().await.unwrap();
+                tokio::time::sleep(10 * SECOND).await;
+            }
+            let records = log.lines().split_off(earlier).into_iter().map(|line| line.parse::<Value>().unwrap());
+            let calls: Vec<_> = records
+                .filter(|record| record["method"] == "tools/call")
+                .map(|record| json!([record["outcome"], record["task_run"], record["task"], record["caller"]]))
+                .collect();
+            let label = &task.id()[..16];
+            assert_eq!(
+                calls,
+                [json!(["task_created", null, label, who.owner()]), json!([ending, true, label, who.owner()])]
+            );
+            assert!(!log.lines().concat().contains(&task.id()[..17]));
+        }
+    }
 }

@@ -1,0 +1,151 @@
+//! An audit log: one record for each request, however it ends.
+
+mod record;
+
+use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures_util::FutureExt;
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+pub use self::record::{AuditOutcome, AuditRecord};
+use super::{Context, Middleware, Next, Outcome, Reply, ToolError};
+use crate::BoxFuture;
+use crate::json::JsonObject;
+use crate::jsonrpc::{ErrorCode, INPUT_REQUIRED, RpcError};
+use crate::types::Method;
+use crate::types::method::CallTool;
+
+/// Middleware that writes one [`AuditRecord`] for each request and each run of a task, however it ends.
+///
+/// Add it first, so that it also sees what other middleware refuses.
+///
+/// ```
+/// use mcp_core::server::{Audit, Server};
+///
+/// let server = Server::builder("audited", "1.0.0").middleware(Audit::to_stderr());
+/// ```
+#[derive(Clone)]
+pub struct Audit(Arc<Sink>);
+
+type Sink = dyn Fn(AuditRecord) -> BoxFuture<'static, Result<(), ToolError>> + Send + Sync;
+
+impl Audit {
+    /// Gives each record to `write`. The reply waits for it, and cancellation does not interrupt it. If it fails, so
+    /// does the request, although its handler has run.
+    pub fn new<F>(write: impl Fn(AuditRecord) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), ToolError>> + Send + 'static,
+    {
+        Self(Arc::new(move |record| write(record).boxed()))
+    }
+
+    /// Writes each record to standard error, as a line of JSON.
+    pub fn to_stderr() -> Self {
+        Self::new(async |record| Ok(std::io::stderr().write_all(format!("{record}\n").as_bytes())?))
+    }
+}
+
+impl Middleware for Audit {
+    fn applies_to_resumed(&self) -> bool {
+        true
+    }
+
+    async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
+        let mut record = AuditRecord::begin(&ctx, SystemTime::now());
+        let started = Instant::now();
+        let write = self.0.clone();
+        let (report, mut replied) = oneshot::channel::<Ending>();
+        // A clean-up runs exactly once, even if this future is dropped, and after those that can still fail the call.
+        ctx.defer(move |end_of_request| {
+            let ending = replied.try_recv().ok();
+            record.outcome = conclude(ending.as_ref().map(|ending| ending.outcome), end_of_request);
+            record.duration = started.elapsed();
+            if let Some(ending) = ending {
+                record.error_code = ending.error_code;
+                record.task = ending.task.or(record.task);
+            }
+            write(record)
+        });
+        let reply = next.run().await;
+        let _recorded_as_cancelled = report.send(Ending::of(&ctx, &reply));
+        reply
+    }
+}
+
+impl fmt::Debug for Audit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Audit").finish_non_exhaustive()
+    }
+}
+
+/// What a reply says about how its request ended.
+struct Ending {
+    outcome: AuditOutcome,
+    error_code: Option<ErrorCode>,
+    task: Option<String>,
+}
+
+impl Ending {
+    fn of(ctx: &Context, reply: &Result<Reply, RpcError>) -> Self {
+        let task = match reply {
+            Ok(Reply::Other(result)) if ctx.method() == CallTool::NAME => created_task(result),
+            _ => None,
+        };
+        let outcome = match reply {
+            Ok(_) if task.is_some() => AuditOutcome::TaskCreated,
+            Ok(reply) if asks_for_input(reply) => AuditOutcome::InputRequired,
+            Ok(reply) if !is_tool_failure(ctx, reply) => AuditOutcome::Success,
+            // A reply for a handler that was dropped comes from middleware that stopped waiting for it.
+            _ if ctx.is_cancelled() => AuditOutcome::Timeout,
+            Ok(_) => AuditOutcome::ToolFailure,
+            Err(_) if ctx.attached::<Outcome>().is_some_and(|handler| *handler == Outcome::Panic) => {
+                AuditOutcome::Panic
+            }
+            Err(_) => AuditOutcome::Error,
+        };
+        Self { outcome, error_code: reply.as_ref().err().map(|error| error.code), task: task.map(record::task_label) }
+    }
+}
+
+/// Weighs what the reply said, if one came, against how the request as a whole ended.
+fn conclude(replied: Option<AuditOutcome>, end_of_request: Outcome) -> AuditOutcome {
+    match (replied, end_of_request) {
+        (_, Outcome::Panic) => AuditOutcome::Panic,
+        (None, Outcome::Cancelled) => AuditOutcome::Cancelled,
+        // Outer middleware stopped waiting, and replied by itself.
+        (None, _) => AuditOutcome::Timeout,
+        // A clean-up, such as a commit, failed after the handler had returned.
+        (Some(AuditOutcome::Success | AuditOutcome::InputRequired), Outcome::Error) => AuditOutcome::Error,
+        (Some(outcome), _) => outcome,
+    }
+}
+
+/// A modern result is the task itself, and one of 2025-11-25 has it as a member.
+fn created_task(result: &JsonObject) -> Option<&str> {
+    match result.get("resultType").and_then(Value::as_str) {
+        Some("task") => result.get("taskId")?.as_str(),
+        _ => result.get("task")?.get("taskId")?.as_str(),
+    }
+}
+
+fn asks_for_input(reply: &Reply) -> bool {
+    match reply {
+        Reply::Other(result) => result.get("resultType").is_some_and(|kind| kind == INPUT_REQUIRED),
+        typed => matches!(typed, Reply::InputRequired(_)),
+    }
+}
+
+/// Middleware may answer a call with a result that it wrote by hand.
+fn is_tool_failure(ctx: &Context, reply: &Reply) -> bool {
+    let is_error = |result: &JsonObject| result.get("isError").is_some_and(|flag| flag == true);
+    match reply {
+        Reply::Other(result) if ctx.method() == CallTool::NAME => is_error(result),
+        Reply::Raw(result) if ctx.method() == CallTool::NAME => result.parse().is_ok_and(|result| is_error(&result)),
+        typed => typed.is_tool_error(),
+    }
+}
