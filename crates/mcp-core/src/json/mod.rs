@@ -1,12 +1,15 @@
 //! JSON text in and out. Everything on the path of a request is encoded and decoded here.
 
+mod cursor;
 pub(crate) mod members;
 #[cfg(feature = "simd")]
 mod simd;
+mod trace;
 
 use std::borrow::Cow;
 use std::fmt;
 
+pub(crate) use cursor::Cursor;
 use indexmap::IndexMap;
 pub(crate) use members::Text;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -14,6 +17,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 #[cfg(feature = "simd")]
 pub(crate) use simd::encode;
+pub(crate) use trace::{Raised, Trace};
 
 /// A JSON object that keeps its keys in the order they came.
 pub type JsonObject = serde_json::Map<String, Value>;
@@ -182,9 +186,12 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, DecodeE
     decode_with(text, without_depth_limit)
 }
 
-/// As [`decode`], where a failure needs no explanation.
-pub(crate) fn try_decode<'a, T: Deserialize<'a>>(text: &'a str) -> Option<T> {
-    T::deserialize(&mut without_depth_limit(text)).ok()
+/// Says why decoding `text` has failed.
+pub(crate) fn explain<'a, T: Deserialize<'a>>(text: &'a str) -> DecodeError {
+    match serde_path_to_error::deserialize::<_, T>(&mut without_depth_limit(text)) {
+        Ok(_) => DecodeError::new("", "the value could not be decoded"),
+        Err(error) => error.into(),
+    }
 }
 
 fn without_depth_limit(text: &str) -> TextDeserializer<'_> {

@@ -158,7 +158,9 @@ pub struct Arguments<L: List>(pub L::Values);
 
 impl<'de, L: List> Deserialize<'de> for Arguments<L> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let slots = deserializer.deserialize_map(Reader(Position(L::position), L::Slots::default()))?;
+        // Asking for a struct says that each member is read as it comes, which spares the call a check of its names.
+        let reader = Reader(Position(L::position), L::Slots::default());
+        let slots = deserializer.deserialize_struct("Arguments", &[], reader)?;
         L::complete(slots).map(Self).map_err(D::Error::missing_field)
     }
 }

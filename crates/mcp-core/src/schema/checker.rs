@@ -10,10 +10,13 @@ use serde_json::Value;
 
 use super::generate::{self, Describe};
 use super::guard::Guard;
+use super::layout::Layout;
+use super::names::{self, Refuse};
 use super::repair::Repair;
+use super::swallowed::{self, Verdict};
 use super::validator::{Origin, Validator};
 use super::{SchemaError, constraints, form, portable, walk};
-use crate::json::{self, DecodeError, JsonObject, members};
+use crate::json::{self, DecodeError, JsonObject, Trace, members};
 use crate::util::lock;
 
 /// A schema to show to peers, which also decodes and checks what they send. Clones are cheap.
@@ -41,6 +44,8 @@ struct Rules {
     needs_object: bool,
     /// Whether the type is `()` or a unit struct, which serde reads from `null` and peers send as `{}`.
     is_unit: bool,
+    /// Made when it is first needed, which for most tools is never.
+    layout: OnceLock<Layout>,
 }
 
 enum Source {
@@ -76,7 +81,7 @@ impl Checker {
         let compile = |keyword: String| Validator::new(&schema, Origin::RunTime, &keyword).map(Box::new);
         let source = Source::RunTime(constraints::of_schema(&schema).map(compile).transpose()?);
         let needs_object = walk::text(&schema, "type") == Some("object");
-        Ok(Self(Arc::new(Rules { exact: schema, source, needs_object, is_unit: false })))
+        Ok(Self(Arc::new(Rules { exact: schema, source, needs_object, is_unit: false, layout: OnceLock::new() })))
     }
 
     /// The schema to show to peers.
@@ -91,15 +96,16 @@ impl Checker {
     ///
     /// If that fails, what models and hosts commonly get wrong is repaired: a number, boolean, object or array sent
     /// as a string; `30.0` for an integer; `""` or `null` for an optional value. A declared string is never altered.
+    ///
+    /// A name that the schema does not declare is refused if it [resembles](super::check_spelling) one that it does,
+    /// and is otherwise ignored. A value that serde would drop without a word, as in a flattened `Option`, is refused.
     pub fn decode<T: DeserializeOwned>(&self, text: &str) -> Result<T, DecodeError> {
-        let enforce = |text| self.enforce(text, |masked| json::decode::<T>(masked).map(drop));
-        let input = |text| if self.0.is_unit { "null" } else { text };
-        if let Some(decoded) = json::try_decode(input(text)).filter(|_| enforce(text).is_ok()) {
-            return Ok(decoded);
-        }
-        let repair = Repair::of(&self.0.exact, text);
-        let decoded = json::decode(input(repair.text()));
-        decoded.and_then(|decoded| enforce(repair.text()).map(|()| decoded)).map_err(|error| repair.clarify(error))
+        self.decode_refusing(text, Refuse::Misspelled)
+    }
+
+    /// As [`decode`](Self::decode), but every unknown name is refused, at any depth. The keys of a map are not unknown.
+    pub fn decode_strict<T: DeserializeOwned>(&self, text: &str) -> Result<T, DecodeError> {
+        self.decode_refusing(text, Refuse::All)
     }
 
     /// Checks `value` against the whole schema, with no repair.
@@ -142,14 +148,94 @@ impl Checker {
         }
         let (portable, guard) = (present(exact.clone())?, Guard::new(&exact, describe)?.map(Box::new));
         let source = Source::Type { portable, guard, whole: OnceLock::new() };
-        Ok(Self(Arc::new(Rules { exact, source, needs_object: true, is_unit })))
+        Ok(Self(Arc::new(Rules { exact, source, needs_object: true, is_unit, layout: OnceLock::new() })))
     }
 
-    fn enforce(&self, text: &str, decode: fn(&str) -> Result<(), DecodeError>) -> Result<(), DecodeError> {
-        match &self.0.source {
-            _ if self.0.needs_object && !text.trim_ascii_start().starts_with('{') => Err(members::not_an_object()),
-            Source::Type { guard: Some(guard), .. } => guard.check(&self.0.exact, text, decode),
-            Source::RunTime(Some(validator)) => validator.check(&json::decode(text)?),
+    fn decode_refusing<T: DeserializeOwned>(&self, text: &str, refuse: Refuse) -> Result<T, DecodeError> {
+        let review = Review {
+            rules: &self.0,
+            refuse,
+            trace: |text, with_log| Trace::decode::<T>(text, with_log).1,
+            explain: |text| json::explain::<T>(text),
+        };
+        if let (Some(decoded), trace) = Trace::decode(self.0.input(text), false)
+            && matches!(review.of_success(text, &trace), Ok(Verdict::Sound))
+        {
+            return Ok(decoded);
+        }
+        let repair = Repair::of(&self.0.exact, text);
+        match Trace::decode(self.0.input(repair.text()), false) {
+            (Some(decoded), trace) => match review.of_success(repair.text(), &trace) {
+                Ok(_) => Ok(decoded),
+                Err(error) => Err(repair.clarify(error)),
+            },
+            (None, trace) => Err(review.of_failure(&repair, &trace)),
+        }
+    }
+}
+
+impl Rules {
+    /// What the type is given when the peer sent `text`.
+    fn input<'t>(&self, text: &'t str) -> &'t str {
+        if self.is_unit { "null" } else { text }
+    }
+
+    fn layout(&self) -> &Layout {
+        self.layout.get_or_init(|| Layout::new(&self.exact))
+    }
+}
+
+/// The checks that follow decoding. The type is erased, so that they are compiled once.
+struct Review<'r> {
+    rules: &'r Rules,
+    refuse: Refuse,
+    /// Decodes text into the type again, with or without a log of errors.
+    trace: fn(&str, bool) -> Trace,
+    explain: fn(&str) -> DecodeError,
+}
+
+impl Review<'_> {
+    fn of_success(&self, text: &str, trace: &Trace) -> Result<Verdict, DecodeError> {
+        let rules = self.rules;
+        if rules.needs_object && !text.trim_ascii_start().starts_with('{') {
+            return Err(members::not_an_object());
+        }
+        // A type that took each member as it came knew every name. That proves nothing if the schema is not its own.
+        if trace.skipped || trace.buffered() || rules.is_unit || matches!(rules.source, Source::RunTime(_)) {
+            self.check_names(text, trace)?;
+        }
+        match &rules.source {
+            Source::Type { guard: Some(guard), .. } => {
+                guard.check(&rules.exact, text, &|masked| self.decodes_as_well(masked, trace))?;
+            }
+            Source::RunTime(Some(validator)) => validator.check(&json::decode(text)?)?,
+            _ => {}
+        }
+        if trace.errors > 0 && trace.buffered() {
+            return swallowed::check(rules.layout(), text, &|probe| (self.trace)(probe, true));
+        }
+        Ok(Verdict::Sound)
+    }
+
+    /// A misspelled name is the better explanation of a failure in the object that has it, such as a missing field.
+    fn of_failure(&self, repair: &Repair, trace: &Trace) -> DecodeError {
+        let error = repair.clarify((self.explain)(self.rules.input(repair.text())));
+        let misspelling = self.check_names(repair.text(), trace).err();
+        misspelling.filter(|misspelling| misspelling.path.starts_with(&error.path)).unwrap_or(error)
+    }
+
+    fn check_names(&self, text: &str, trace: &Trace) -> Result<(), DecodeError> {
+        names::check(self.rules.layout(), text, self.refuse, &|repeated| {
+            let probe = (self.trace)(self.rules.input(repeated), false);
+            probe.duplicates > trace.duplicates || (probe.failed && !trace.failed)
+        })
+    }
+
+    /// Fails if `edited` has an error, swallowed or not, that the text of `trace` did not have.
+    fn decodes_as_well(&self, edited: &str, trace: &Trace) -> Result<(), DecodeError> {
+        match (self.trace)(edited, false) {
+            probe if probe.failed => Err((self.explain)(edited)),
+            probe if probe.errors > trace.errors => Err(DecodeError::new("", "an error was swallowed")),
             _ => Ok(()),
         }
     }

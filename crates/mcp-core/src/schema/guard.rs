@@ -35,7 +35,7 @@ impl Guard {
         &self,
         exact: &JsonObject,
         text: &str,
-        decode: fn(&str) -> Result<(), DecodeError>,
+        decode: &dyn Fn(&str) -> Result<(), DecodeError>,
     ) -> Result<(), DecodeError> {
         let (mut value, has_unknown) = match &self.fields {
             Some(fields) => constrained_members(fields, text)?,

@@ -4,8 +4,9 @@
 
 use serde_json::value::RawValue;
 
+use super::place::Place;
+use super::scalar;
 use super::shape::Shape;
-use super::{scalar, walk};
 use crate::json::{DecodeError, JsonObject, excerpt, members, nests_deeper_than, string};
 
 /// How deep repairs reach, which includes JSON that came inside a string.
@@ -20,13 +21,6 @@ pub(super) struct Repair {
     /// The first value of a wrong type that could not be converted.
     mismatch: Option<DecodeError>,
     bytes_left: usize,
-}
-
-/// Where a value stands. Its path is spelt out only for an error.
-enum Place<'p> {
-    Root,
-    Member(&'p Place<'p>, &'p str),
-    Item(&'p Place<'p>, usize),
 }
 
 impl Repair {
@@ -124,15 +118,5 @@ fn means_absent(shape: &Shape<'_>, text: &str) -> bool {
         r#""""# => !shape.allows_string(""),
         r#""null""# => !shape.allows("string"),
         _ => false,
-    }
-}
-
-impl Place<'_> {
-    fn path(&self) -> String {
-        match self {
-            Self::Root => String::new(),
-            Self::Member(parent, name) => walk::path_to(&parent.path(), name),
-            Self::Item(parent, index) => format!("{}[{index}]", parent.path()),
-        }
     }
 }

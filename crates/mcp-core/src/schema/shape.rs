@@ -32,11 +32,15 @@ impl<'s> Shape<'s> {
         Self::new(root, vec![Some(root)])
     }
 
-    /// `None` among `pending` stands for a subschema that says nothing, or cannot be found.
-    fn new(root: &'s JsonObject, mut pending: Vec<Option<&'s JsonObject>>) -> Self {
-        let mut shape = Self { root, schemas: Vec::new(), open: pending.is_empty() };
-        let (mut seen, mut next) = (HashSet::new(), 0);
-        while let Some(&schema) = pending.get(next) {
+    /// `None` among `candidates` stands for a subschema that says nothing, or cannot be found.
+    fn new(root: &'s JsonObject, candidates: Vec<Option<&'s JsonObject>>) -> Self {
+        let mut shape = Self { root, schemas: Vec::new(), open: candidates.is_empty() };
+        // Each comes with whether a schema that led to it has a type. Then a blank alternative, such as the one of a
+        // flattened `Option`, allows no further type.
+        let mut pending: Vec<_> = candidates.into_iter().map(|schema| (schema, false)).collect();
+        let mut seen = HashSet::new();
+        let mut next = 0;
+        while let Some(&(schema, within_typed)) = pending.get(next) {
             next += 1;
             let Some(schema) = schema else {
                 shape.open = true;
@@ -46,10 +50,11 @@ impl<'s> Shape<'s> {
             if shape.schemas.first().is_none_or(|&first| !ptr::eq(first, schema) && seen.insert(ptr::from_ref(schema)))
             {
                 let before = pending.len();
-                pending.extend(walk::text(schema, "$ref").map(|target| walk::resolve(root, target)));
-                pending.extend(branches(schema).chain(list(schema, "allOf")).map(Value::as_object));
-                shape.open |=
-                    pending.len() == before && !schema.contains_key("type") && allowed_values(schema).is_empty();
+                let is_typed = within_typed || schema.contains_key("type");
+                let target = walk::text(schema, "$ref").map(|target| walk::resolve(root, target));
+                let parts = branches(schema).chain(list(schema, "allOf")).map(Value::as_object);
+                pending.extend(target.into_iter().chain(parts).map(|part| (part, is_typed)));
+                shape.open |= pending.len() == before && !is_typed && allowed_values(schema).is_empty();
                 shape.schemas.push(schema);
             }
         }

@@ -5,9 +5,11 @@ mod forms;
 #[path = "../support/generated.rs"]
 mod generated;
 mod headers;
+mod names;
 mod portable;
 #[cfg(feature = "validation")]
 mod run_time;
+mod swallowed;
 mod uri_templates;
 mod validation;
 
