@@ -36,6 +36,10 @@ impl Arguments {
         Ok(Self(arguments))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn need_schema(&self) -> bool {
         self.0.iter().any(|(_, argument)| matches!(argument, Argument::Word(_)))
     }

@@ -7,6 +7,7 @@ use mcp_core::Error;
 use mcp_core::client::{Change, Client};
 use mcp_core::json::JsonObject;
 use mcp_core::jsonrpc::ErrorCode;
+use mcp_core::schema::check_spelling;
 use mcp_core::types::{CallToolResult, ResourceContents, SubscriptionFilter};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -23,10 +24,7 @@ pub(crate) async fn run(client: &Client, query: Query, arguments: Arguments, jso
         Query::Info { .. } => emit(&*client.server(), show::info, json),
         Query::List { kind, .. } => list(client, kind, json).await,
         Query::Call { tool, .. } => call(client, &tool, arguments, json).await,
-        Query::Prompt { prompt, .. } => {
-            let result = client.get_prompt(prompt, arguments.untyped()).on_progress(show_progress).await?;
-            emit(&result, show::prompt, json)
-        }
+        Query::Prompt { prompt, .. } => get_prompt(client, &prompt, arguments.untyped(), json).await,
         Query::Read { uri, output, .. } => {
             let result = client.read_resource(uri).on_progress(show_progress).await?;
             output.map_or_else(|| emit(&result, show::resource, json), |path| save(&result.contents, &path))
@@ -85,8 +83,15 @@ async fn fetch(client: &Client, kind: Kind) -> mcp_core::Result<(&'static str, V
 }
 
 async fn call(client: &Client, tool: &str, arguments: Arguments, json: bool) -> Result<()> {
-    let known = if arguments.need_schema() { client.tool(tool).await? } else { None };
-    let arguments = arguments.typed(&json!(known.map(|known| known.input_schema)));
+    let known = match arguments.is_empty() {
+        true => None,
+        false if arguments.need_schema() => client.tool(tool).await?,
+        // JSON can be sent as it is, also to a server whose list fails.
+        false => client.tool(tool).await.unwrap_or_default(),
+    };
+    let schema = known.map(|known| known.input_schema).unwrap_or_default();
+    let arguments = arguments.typed(&json!(schema));
+    check_names(&schema, &arguments)?;
     let outcome = client.call(tool, arguments).on_progress(show_progress).await;
     // The tool has run, so what it returned is shown even if it breaks its own schema.
     if let Err(Error::InvalidOutput { result, .. }) = &outcome {
@@ -99,6 +104,24 @@ async fn call(client: &Client, tool: &str, arguments: Arguments, json: bool) -> 
         (true, false) => note(format!("mcpctl: the tool failed: {}", show::tool_result(&result))),
     }
     Err(Failure::Tool)
+}
+
+async fn get_prompt(client: &Client, name: &str, arguments: JsonObject, json: bool) -> Result<()> {
+    if !arguments.is_empty()
+        && let Ok(prompts) = client.list_prompts().await
+        && let Some(prompt) = prompts.into_iter().find(|prompt| prompt.name == name)
+    {
+        let declared = prompt.arguments.into_iter().flatten().map(|argument| (argument.name, json!({})));
+        let schema = JsonObject::from_iter([("properties".into(), declared.collect())]);
+        check_names(&schema, &arguments)?;
+    }
+    let result = client.get_prompt(name, arguments).on_progress(show_progress).await?;
+    emit(&result, show::prompt, json)
+}
+
+/// Many servers ignore a name that they do not know, and would go ahead without the argument.
+fn check_names(schema: &JsonObject, arguments: &JsonObject) -> Result<()> {
+    check_spelling(schema, &json!(arguments).to_string()).map_err(|error| Failure::Usage(error.to_string()))
 }
 
 fn save(contents: &[ResourceContents], path: &Path) -> Result<()> {

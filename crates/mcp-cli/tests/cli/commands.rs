@@ -1,6 +1,9 @@
 use std::fs::{self, File};
+use std::future::ready;
 use std::sync::atomic::Ordering::SeqCst;
 
+use mcp::server::Server;
+use mcp::types::{CallToolResult, method};
 use mcp_tests::{eventually, free_address};
 use serde_json::{Value, json};
 
@@ -30,6 +33,34 @@ fn arguments_take_their_types_from_the_schema() {
     let mut command = user.command(&["call", &shop.url, "echo", "-"]);
     command.stdin(File::open(user.project().join("arguments.json")).unwrap());
     assert_eq!(Running::start(&mut command).finish().out, "{\"zip\":\"é\"}\n");
+}
+
+#[test]
+fn a_misspelled_name_is_not_sent_to_a_server_that_would_ignore_it() {
+    let edit = json!({"type": "object", "properties": {"oldText": {"type": "string"}}});
+    let properties = json!({"dryRun": {"type": "boolean"}, "edits": {"type": "array", "items": edit}});
+    let tools = json!({"tools": [{"name": "edit_file", "inputSchema": {"type": "object", "properties": properties}}]});
+    let prompts = json!({"prompts": [{"name": "review", "arguments": [{"name": "language"}]}]});
+    let shop = Shop::serve(async || {
+        Server::builder("lenient", "1.0.0")
+            .on(method::ListTools, move |_, _| ready(serde_json::from_value(tools.clone()).map_err(Into::into)))
+            .on(method::ListPrompts, move |_, _| ready(serde_json::from_value(prompts.clone()).map_err(Into::into)))
+            .on(method::CallTool, |_, _| async { Ok(CallToolResult::from_text("edited")) })
+    });
+    let user = User::new();
+    for ([command, name, argument], expected) in [
+        (["call", "edit_file", "dry_run=true"], "dry_run: unknown name; did you mean `dryRun`?"),
+        (["call", "edit_file", r#"{"dryrn": true}"#], "dryrn: unknown name; did you mean `dryRun`?"),
+        (
+            ["call", "edit_file", r#"edits=[{"old_text": "a"}]"#],
+            "edits[0].old_text: unknown name; did you mean `oldText`?",
+        ),
+        (["prompt", "review", "langauge=go"], "langauge: unknown name; did you mean `language`?"),
+    ] {
+        let outcome = user.run(&[command, &shop.url, name, argument]);
+        assert!(outcome.code == 2 && outcome.err.contains(expected) && outcome.out.is_empty(), "{outcome:?}");
+    }
+    assert_eq!(user.out(&["call", &shop.url, "edit_file", "dryRun=true", "trace=1"]), "edited\n");
 }
 
 #[test]
