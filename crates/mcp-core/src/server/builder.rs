@@ -7,14 +7,14 @@ use std::sync::{Arc, RwLock};
 use futures_util::FutureExt;
 use serde_json::Value;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, DynamicCatalog};
 use super::change::Hub;
 use super::limits::SECOND;
 use super::middleware::Layer;
 use super::primitive::Handler;
 use super::{
-    Attachments, Backplane, ByMethod, CacheHint, Context, InProcess, Inbox, Kind, Limits, Middleware, Primitive,
-    Primitives, Reply, RequestRate, SealingKey, Server, Shared, ToolError, Topics, era, methods,
+    Attachments, Backplane, ByMethod, CacheHint, Context, DynamicEntry, InProcess, Inbox, Kind, Limits, Middleware,
+    Primitive, Primitives, Reply, RequestRate, SealingKey, Server, Shared, ToolError, Topics, era, methods,
 };
 use crate::json::JsonObject;
 use crate::jsonrpc::{Notification, RpcError};
@@ -48,6 +48,8 @@ pub(super) struct Settings {
     /// The layers from this index on run after the access checks.
     pub(super) first_inner_layer: usize,
     pub(super) filters: Vec<Filter>,
+    pub(super) dynamic: DynamicCatalog,
+    pub(super) deny_unknown_arguments: bool,
     pub(super) backplane: Arc<dyn Backplane>,
     pub(super) sealing_keys: Arc<[SealingKey]>,
     pub(super) attachments: Attachments,
@@ -82,6 +84,8 @@ impl ServerBuilder {
             middleware: Vec::new(),
             first_inner_layer: 0,
             filters: Vec::new(),
+            dynamic: DynamicCatalog::default(),
+            deny_unknown_arguments: false,
             backplane: Arc::new(InProcess::default()),
             sealing_keys: Arc::new([]),
             attachments: Attachments::default(),
@@ -140,12 +144,35 @@ impl ServerBuilder {
         self
     }
 
+    /// Makes every registered tool and prompt refuse each argument name that it does not declare, at any depth.
+    ///
+    /// By default only a name that resembles a declared one is refused, since some hosts add names of their own.
+    pub fn deny_unknown_arguments(mut self, deny: bool) -> Self {
+        self.settings.deny_unknown_arguments = deny;
+        self
+    }
+
     /// Decides for each request which primitives exist for its caller. One that any filter rejects is neither
-    /// listed nor usable, and lists become private.
+    /// listed nor usable, and lists become private. That holds for the entries of [dynamic handlers](Self::on) too.
     ///
     /// Decide by the caller's credentials: the protocol forbids lists that vary with the connection.
     pub fn filter(mut self, allows: impl Fn(&Context, &Primitive) -> bool + Send + Sync + 'static) -> Self {
         self.settings.filters.push(Box::new(allows));
+        self
+    }
+
+    /// Gives scopes and policies to the entries that [dynamic handlers](Self::on) list and serve.
+    ///
+    /// ```
+    /// use mcp_core::server::Server;
+    ///
+    /// let builder = Server::builder("tables", "1.0.0").protect_dynamic(|entry| match entry.name() {
+    ///     "salaries" => entry.policy(|who| who.claims().contains_key("manager")),
+    ///     _ => entry.scope("tables:read"),
+    /// });
+    /// ```
+    pub fn protect_dynamic(mut self, protect: impl Fn(DynamicEntry) -> DynamicEntry + Send + Sync + 'static) -> Self {
+        self.settings.dynamic.add_protection(protect);
         self
     }
 
@@ -166,6 +193,9 @@ impl ServerBuilder {
     ///
     /// A handler for a list adds to what is registered. One for `tools/call`, `prompts/get`, `resources/read` or
     /// `completion/complete` gets the requests that name nothing registered.
+    ///
+    /// If the server has a [filter](Self::filter) or [`protect_dynamic`](Self::protect_dynamic), such a request first
+    /// runs the list handler, to find the definition that they decide by. A tool or prompt that it lacks is unknown.
     pub fn on<M, F>(mut self, _method: M, handler: impl Fn(M::Params, Context) -> F + Send + Sync + 'static) -> Self
     where
         M: Method,
@@ -180,6 +210,8 @@ impl ServerBuilder {
         } else if handlers.iter().any(|(revisions, _)| overlaps(revisions)) {
             self.problems.push(format!("the method `{}` has two handlers; remove one", M::NAME));
         }
+        let handler = Arc::new(handler);
+        self.settings.dynamic.add_handler::<M, F>(&handler);
         let erased = move |ctx: Context| {
             let running = handler(ctx.params().parse().map_err(RpcError::from)?, ctx);
             Ok(async move { Ok(Reply::new(running.await?)?) })

@@ -34,7 +34,9 @@ pub(super) async fn answer(ctx: &Context) -> Result<Reply, RpcError> {
     let unknown = || RpcError::invalid_params(format!("Unknown {kind}: {}", excerpt(key)));
     let primitive = match ctx.server().primitive(kind, key) {
         Some(primitive) if ctx.can_see(&primitive) => primitive,
-        None if methods::custom_handler(ctx).is_some() => return methods::run_custom(ctx).await.map(within_limit),
+        None if methods::custom_handler(ctx).is_some() && ctx.may_use_dynamic(kind, key).await? => {
+            return methods::run_custom(ctx).await.map(within_limit);
+        }
         _ => return Err(unknown()),
     };
     ctx.require_scopes(primitive.scopes())?;

@@ -10,7 +10,8 @@ use super::catalog::Shelf;
 use super::{Context, Definition, Encoded, Kind, Primitive, Reply, era, methods};
 use crate::Revision;
 use crate::jsonrpc::RpcError;
-use crate::types::PaginatedParams;
+use crate::types::method::{ListPrompts, ListResourceTemplates, ListResources, ListTools};
+use crate::types::{Method, PaginatedParams};
 use crate::util::lock;
 
 const CURSOR_PREFIX: &str = "from-";
@@ -43,7 +44,16 @@ impl List {
         }
     }
 
-    fn member(self) -> &'static str {
+    pub(super) fn method(self) -> &'static str {
+        match self {
+            Self::Tools => ListTools::NAME,
+            Self::Prompts => ListPrompts::NAME,
+            Self::Resources => ListResources::NAME,
+            Self::Templates => ListResourceTemplates::NAME,
+        }
+    }
+
+    pub(super) fn member(self) -> &'static str {
         match self {
             Self::Tools => "tools",
             Self::Prompts => "prompts",
@@ -65,14 +75,19 @@ pub(super) async fn answer(ctx: &Context, list: List) -> Result<Reply, RpcError>
         let start = start.ok_or_else(|| RpcError::invalid_params("Invalid params: unknown cursor"))?;
         return Ok(Reply::Encoded(registered_page(ctx, list, start, ctx.server().limits().page_size)));
     }
-    let first_page = cursor.is_none().then(|| registered_page(ctx, list, 0, usize::MAX).to_object());
-    let mut registered = first_page.unwrap_or_default();
     let mut reply = methods::run_custom(ctx).await?;
-    if let (Reply::Other(result), Some(Value::Array(mut items))) = (&mut reply, registered.remove(list.member()))
-        && let Some(Value::Array(dynamic)) = result.get_mut(list.member())
+    if let Reply::Other(result) = &mut reply
+        && let Some(Value::Array(items)) = result.get_mut(list.member())
     {
-        items.append(dynamic);
-        *dynamic = items;
+        if ctx.server().is_filtered() {
+            items.retain(|item| ctx.can_see_listed(list, item));
+        }
+        if cursor.is_none()
+            && let Some(Value::Array(registered)) =
+                registered_page(ctx, list, 0, usize::MAX).to_object().remove(list.member())
+        {
+            items.splice(..0, registered);
+        }
     }
     Ok(reply)
 }
@@ -83,13 +98,15 @@ fn serial_in(cursor: &str) -> Option<u64> {
 
 fn registered_page(ctx: &Context, list: List, start: u64, size: usize) -> Encoded {
     let server = ctx.server();
+    // The lock comes first, so that no primitive with a policy is added between the check and the listing.
+    let catalog = server.catalog();
     if server.is_filtered() {
+        drop(catalog);
         // A filter is the program's own code, and may use the catalogue, so that is locked for one batch at a time.
         let batch = |start| items_from(server.catalog().shelf(list), start).take(size).collect::<Vec<_>>();
         let batches = iter::successors(Some(batch(start)), |before| Some(batch(before.last()?.0 + 1)));
         return Encoded(encode(ctx, list, batches.flatten().filter(|(_, primitive)| ctx.can_see(primitive)), size));
     }
-    let catalog = server.catalog();
     let shelf = catalog.shelf(list);
     let key = (ctx.revision(), start);
     let cached = lock(&shelf.pages).get(&key).cloned();

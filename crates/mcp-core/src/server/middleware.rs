@@ -2,11 +2,11 @@
 
 use futures_util::FutureExt;
 
-use super::{Context, Primitive, Reply, methods};
+use super::{Context, Kind, Primitive, Reply, methods};
 use crate::BoxFuture;
 use crate::jsonrpc::RpcError;
 use crate::types::Method;
-use crate::types::method::Ping;
+use crate::types::method::{CallTool, GetPrompt, Ping, ReadResource};
 
 /// Wraps the handling of requests. Any `async` function or closure of the same shape is one.
 ///
@@ -60,6 +60,9 @@ impl Next {
         for layer in layer..=settings.middleware.len() {
             if layer == settings.first_inner_layer && ctx.caller().resumed.is_none() {
                 admit(&ctx)?;
+                if ctx.server().checks_dynamic_entries() {
+                    Box::pin(admit_dynamic(&ctx)).await?;
+                }
             }
             if let Some(Layer(middleware)) = settings.middleware.get(layer).filter(|one| one.0.applies(&ctx)) {
                 return middleware.handle(ctx.clone(), Self { ctx: ctx.clone(), layer: layer + 1 }).await;
@@ -84,6 +87,24 @@ fn admit(ctx: &Context) -> Result<(), RpcError> {
     }
     ctx.require_scopes(primitive.scopes())?;
     ctx.caller().guard.map_or(Ok(()), |guard| guard(ctx))
+}
+
+/// Checks a call, get or read against what the dynamic handlers list.
+async fn admit_dynamic(ctx: &Context) -> Result<(), RpcError> {
+    let (kind, key) = match ctx.method() {
+        CallTool::NAME => (Kind::Tool, ctx.params().name()),
+        GetPrompt::NAME => (Kind::Prompt, ctx.params().name()),
+        ReadResource::NAME => (Kind::Resource, ctx.params().uri()),
+        _ => return Ok(()),
+    };
+    let is_allowed = match key {
+        // A dynamic list may have entries that a registered template serves.
+        Some(uri) if kind == Kind::Resource => ctx.allowed_dynamic_uris(&[uri]).await?.contains(uri),
+        Some(_) if ctx.primitive().is_some() => true,
+        Some(name) => ctx.may_use_dynamic(kind, name).await?,
+        None => false,
+    };
+    if is_allowed { Ok(()) } else { Err(methods::not_found(ctx)) }
 }
 
 impl Context {

@@ -68,8 +68,8 @@ pub use lifecycle::Running;
 pub use limits::Limits;
 pub use middleware::{Middleware, Next};
 pub use primitive::{
-    Definition, Json, Kind, Methods, NoArguments, Primitive, Primitives, PromptOutput, Receiver, Registration,
-    ResourceOutput, ServerPrompt, ServerResource, ServerTool, ToolOutput,
+    Definition, DynamicEntry, Json, Kind, Methods, NoArguments, Primitive, Primitives, PromptOutput, Receiver,
+    Registration, ResourceOutput, ServerPrompt, ServerResource, ServerTool, ToolOutput,
 };
 pub use principal::Principal;
 pub use rate::RequestRate;

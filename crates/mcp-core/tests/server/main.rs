@@ -5,6 +5,7 @@ mod calls;
 mod catalog;
 mod changes;
 mod cleanup;
+mod dynamic_access;
 mod eras;
 #[path = "../support/generated.rs"]
 mod generated;
@@ -19,4 +20,5 @@ mod peer;
 mod resources;
 mod sealed_state;
 mod shutdown;
+mod unknown_arguments;
 mod wrong_types;

@@ -60,6 +60,37 @@ async fn arguments_are_defaulted_and_repaired() {
     assert_eq!(run(search_tool(), sloppy).await, r#"ab 5 Some("eu") Newest  Some(["x"])"#);
 }
 
+#[mcp_tool]
+fn purge(#[mcp(default)] dry_run: bool) -> &'static str {
+    if dry_run { "would purge" } else { "purged" }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Page {
+    limit: u32,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Browse {
+    #[serde(flatten)]
+    page: Option<Page>,
+}
+
+#[mcp_tool(deny_unknown_arguments)]
+fn browse(#[mcp(arguments)] browse: Browse) -> String {
+    format!("{:?}", browse.page.map(|page| page.limit))
+}
+
+#[tokio::test]
+async fn a_misspelled_parameter_is_refused_and_an_unrelated_one_on_request() {
+    let refusal = "error: Invalid arguments: dryRun: unknown name; did you mean `dry_run`?";
+    assert_eq!(run(purge_tool(), json!({"dryRun": true})).await, refusal);
+    assert_eq!(run(purge_tool(), json!({"dry_run": true, "toolCallId": "a"})).await, "would purge");
+    let refusal = "error: Invalid arguments: toolCallId: unknown name; the names here are `limit`";
+    assert_eq!(run(browse_tool(), json!({"toolCallId": "a"})).await, refusal);
+    assert_eq!(run(browse_tool(), json!({"limit": "5"})).await, "Some(5)");
+}
+
 #[tokio::test]
 async fn a_bad_argument_is_named() {
     for (arguments, error) in [

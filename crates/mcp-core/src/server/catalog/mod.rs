@@ -1,5 +1,6 @@
 //! The registered primitives, and changing them while the server runs.
 
+mod dynamic;
 mod templates;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -8,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLockReadGuard};
 
 use bytes::Bytes;
 
+pub(super) use self::dynamic::DynamicCatalog;
 use self::templates::TemplateIndex;
 use super::change::Happening;
 use super::list::List;
@@ -78,7 +80,9 @@ impl Server {
 
     /// Whether callers may see different primitives.
     pub(super) fn is_filtered(&self) -> bool {
-        !self.0.settings.filters.is_empty() || self.0.has_policies.load(Ordering::Relaxed)
+        !self.0.settings.filters.is_empty()
+            || self.checks_dynamic_entries()
+            || self.0.has_policies.load(Ordering::Relaxed)
     }
 
     pub(super) fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {

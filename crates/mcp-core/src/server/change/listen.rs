@@ -73,9 +73,7 @@ async fn open(ctx: &Context) -> Result<(Listener, Vec<Sender>), RpcError> {
     }
     if let Some(uris) = filter.resource_subscriptions.filter(|_| offers(Kind::Resource)) {
         within_subscription_limit(ctx, uris.len())?;
-        for uri in &uris {
-            topics.extend(may_subscribe(ctx, uri)?.then(|| Topic::Resource(uri.clone())));
-        }
+        topics.extend(subscribable(ctx, &uris).await?.into_iter().map(|uri| Topic::Resource(uri.to_owned())));
         acknowledged.insert("resourceSubscriptions".into(), uris.into());
     }
     for (member, wanted) in filter.extra {
@@ -92,8 +90,23 @@ async fn open(ctx: &Context) -> Result<(Listener, Vec<Sender>), RpcError> {
     Ok((listener, senders))
 }
 
-/// A hidden resource is acknowledged like one that does not exist yet, and then stays silent.
-pub(super) fn may_subscribe(ctx: &Context, uri: &str) -> Result<bool, RpcError> {
+/// Those of `uris` whose changes the caller may hear of. A hidden resource is acknowledged like one that does not exist
+/// yet, and then stays silent.
+pub(super) async fn subscribable<'u>(ctx: &Context, uris: &'u [String]) -> Result<Vec<&'u str>, RpcError> {
+    let mut allowed = Vec::new();
+    for uri in uris {
+        if may_subscribe(ctx, uri)? {
+            allowed.push(uri.as_str());
+        }
+    }
+    if ctx.server().checks_dynamic_entries() {
+        let also_allowed = ctx.allowed_dynamic_uris(&allowed).await?;
+        allowed.retain(|uri| also_allowed.contains(uri));
+    }
+    Ok(allowed)
+}
+
+fn may_subscribe(ctx: &Context, uri: &str) -> Result<bool, RpcError> {
     if uri.len() > MAX_URI_LENGTH {
         return Err(RpcError::invalid_params(format!(
             "Invalid params: a subscribed URI exceeds {MAX_URI_LENGTH} bytes"

@@ -1,12 +1,13 @@
 //! What a legacy session has in place of `subscriptions/listen`: a stream of its own, and requests that shape it.
 
 use std::pin::Pin;
+use std::slice;
 use std::sync::Arc;
 use std::task::{self, Poll};
 
 use futures_util::{Stream, StreamExt};
 
-use super::listen::{may_subscribe, too_many_subscriptions, within_subscription_limit};
+use super::listen::{subscribable, too_many_subscriptions, within_subscription_limit};
 use super::listener::{Audience, Listener};
 use super::note::Topic;
 use super::{Happening, Observed, Observer, unreachable_replicas};
@@ -92,7 +93,7 @@ pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, Rp
         let message = format!("{} needs a stored session, and this server keeps none", ctx.method());
         return Err(RpcError::new(ErrorCode::METHOD_NOT_FOUND, message));
     };
-    let Some(change) = requested_change(ctx, id)? else { return Ok(Reply::empty()) };
+    let Some(change) = requested_change(ctx, id).await? else { return Ok(Reply::empty()) };
     // A connection's stream lasts as long as its session, and is all the record that a subscription needs.
     let needs_record = !caller.connected || matches!(change, SessionChange::LogLevel(_));
     if needs_record && !keeper.update(id, change.clone()).await.map_err(unreachable_replicas)? {
@@ -107,7 +108,7 @@ pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, Rp
     Ok(Reply::empty())
 }
 
-fn requested_change(ctx: &Context, id: &str) -> Result<Option<SessionChange>, RpcError> {
+async fn requested_change(ctx: &Context, id: &str) -> Result<Option<SessionChange>, RpcError> {
     if ctx.method() == SetLevel::NAME {
         return match ctx.params().parse_short::<SetLevelParams>()?.level {
             LoggingLevel::Unknown(_) => Err(RpcError::invalid_params("Invalid params: level: not a log level")),
@@ -121,10 +122,12 @@ fn requested_change(ctx: &Context, id: &str) -> Result<Option<SessionChange>, Rp
     if ctx.method() != Subscribe::NAME {
         return Ok(Some(SessionChange::Unsubscribe(uri)));
     }
+    // This may wait for a list, so it comes before the count, which must not go stale.
+    let is_allowed = !subscribable(ctx, slice::from_ref(&uri)).await?.is_empty();
     if ctx.caller().connected {
         let others = lock(&ctx.server().0.hub.listeners).resources_besides(id, &Topic::Resource(uri.clone()));
         let others = others.ok_or_else(|| RpcError::busy("Too many streams are open (max_listen_streams)"))?;
         within_subscription_limit(ctx, others + 1)?;
     }
-    Ok(may_subscribe(ctx, &uri)?.then_some(SessionChange::Subscribe(uri)))
+    Ok(is_allowed.then_some(SessionChange::Subscribe(uri)))
 }

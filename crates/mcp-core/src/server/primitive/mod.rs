@@ -1,5 +1,6 @@
 //! Tools, prompts and resources: a definition that clients see, and the handler behind it.
 
+mod dynamic;
 mod methods;
 mod output;
 mod prompt;
@@ -14,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 use futures_util::{FutureExt, future};
 use serde::de::DeserializeOwned;
 
+pub use dynamic::DynamicEntry;
 pub use methods::{Methods, Receiver};
 pub use output::{Json, PromptOutput, ResourceOutput, ToolOutput};
 pub use prompt::ServerPrompt;
@@ -89,7 +91,7 @@ use on_any_definition;
 #[schemars(description = "")]
 pub struct NoArguments {}
 
-/// A registered tool, prompt or resource, as filters and middleware see it.
+/// A tool, prompt or resource, as filters and middleware see it.
 #[derive(Clone)]
 pub struct Primitive {
     definition: Definition,
@@ -102,6 +104,8 @@ pub struct Primitive {
     /// The definition as each revision lists it.
     pub(super) listings: [OnceLock<Arc<str>>; Revision::ALL.len()],
     checker: Option<Checker>,
+    /// `None` leaves it to the server.
+    deny_unknown_arguments: Option<bool>,
     output_check: Option<OutputCheck>,
     /// The variables of its template that must stay below whatever folder they are joined to.
     confined_variables: Vec<String>,
@@ -121,6 +125,29 @@ pub(super) type Completer =
     Arc<dyn Fn(String, JsonObject, Context) -> BoxFuture<'static, Result<Vec<String>, ToolError>> + Send + Sync>;
 
 impl Primitive {
+    fn new(definition: Definition, handler: Handler, check_arguments: fn(&Context) -> Result<(), ToolError>) -> Self {
+        Self {
+            definition,
+            handler,
+            asks_first: None,
+            check_arguments,
+            completers: Vec::new(),
+            template: None,
+            cache: Default::default(),
+            listings: Default::default(),
+            checker: None,
+            deny_unknown_arguments: None,
+            output_check: None,
+            confined_variables: Vec::new(),
+            header_params: Vec::new(),
+            scopes: Vec::new(),
+            policies: Vec::new(),
+            attachments: Default::default(),
+            needs: Vec::new(),
+            problems: Vec::new(),
+        }
+    }
+
     /// What clients are told.
     pub fn definition(&self) -> &Definition {
         &self.definition
@@ -184,6 +211,15 @@ impl Primitive {
         all.map(|problem| format!("{} `{}`: {problem}", self.kind(), self.key())).collect()
     }
 
+    fn add_scopes(&mut self, scope: &str) {
+        let is_token = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
+        if scope.trim().is_empty() || !scope.bytes().all(|byte| byte == b' ' || is_token(byte)) {
+            self.problems.push(format!("{scope:?} is not an OAuth scope: use visible ASCII without \" or \\"));
+        } else {
+            self.scopes.extend(scope.split_whitespace().map(str::to_owned));
+        }
+    }
+
     fn argument_names(&self) -> impl Iterator<Item = (&str, bool)> {
         let schema = self.arguments_schema();
         let member = |key| schema.and_then(|schema| schema.get(key));
@@ -218,9 +254,17 @@ impl Handler {
 }
 
 fn decode_arguments<A: DeserializeOwned>(ctx: &Context) -> Result<A, ToolError> {
-    checker_for(ctx)
-        .and_then(|checker| checker.decode(ctx.arguments()))
-        .map_err(|error| ToolError(Failure::Arguments(error)))
+    let decoded = checker_for(ctx).and_then(|checker| match denies_unknown_arguments(ctx) {
+        true => checker.decode_strict(ctx.arguments()),
+        false => checker.decode(ctx.arguments()),
+    });
+    decoded.map_err(|error| ToolError(Failure::Arguments(error)))
+}
+
+/// The names of a template's variables are the server's own, so a resource has none to refuse.
+fn denies_unknown_arguments(ctx: &Context) -> bool {
+    let by_default = ctx.server().0.settings.deny_unknown_arguments;
+    ctx.primitive().is_some_and(|one| one.kind() != Kind::Resource && one.deny_unknown_arguments.unwrap_or(by_default))
 }
 
 /// The checker of the primitive that is called, once all that it does not check has passed.

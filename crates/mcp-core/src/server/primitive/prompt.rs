@@ -51,6 +51,13 @@ impl ServerPrompt {
         self.completer(argument, suggest)
     }
 
+    /// Refuses every argument name that the prompt does not declare, at any depth, and not only a misspelled one.
+    /// This overrides [the server's choice](crate::server::ServerBuilder::deny_unknown_arguments).
+    pub fn deny_unknown_arguments(mut self, deny: bool) -> Self {
+        self.0.deny_unknown_arguments = Some(deny);
+        self
+    }
+
     /// Changes anything else that clients are told. The check of the arguments stays as it was.
     pub fn define(mut self, change: impl FnOnce(&mut Prompt)) -> Self {
         if let Definition::Prompt(prompt) = &mut self.0.definition {

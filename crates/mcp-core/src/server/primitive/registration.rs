@@ -55,11 +55,7 @@ impl<K> Registration<K> {
 
     /// Requires callers to hold `scope`. Several may be given, or separated by spaces.
     pub fn scope(mut self, scope: &str) -> Self {
-        let is_token = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
-        if scope.trim().is_empty() || !scope.bytes().all(|byte| byte == b' ' || is_token(byte)) {
-            return self.problem(format!("{scope:?} is not an OAuth scope: use visible ASCII without \" or \\"));
-        }
-        self.0.scopes.extend(scope.split_whitespace().map(str::to_owned));
+        self.0.add_scopes(scope);
         self
     }
 
@@ -147,25 +143,12 @@ fn erased(
     handler: Handler,
     check_arguments: fn(&Context) -> Result<(), ToolError>,
 ) -> Box<Primitive> {
-    Box::new(Primitive {
-        definition,
-        handler,
-        asks_first: None,
-        check_arguments,
-        completers: Vec::new(),
-        template: None,
-        cache: Default::default(),
-        listings: Default::default(),
-        problems: checker.as_ref().err().map(ToString::to_string).into_iter().collect(),
-        checker: checker.ok(),
-        output_check: None,
-        confined_variables: Vec::new(),
-        header_params: Vec::new(),
-        scopes: Vec::new(),
-        policies: Vec::new(),
-        attachments: Default::default(),
-        needs: Vec::new(),
-    })
+    let mut primitive = Box::new(Primitive::new(definition, handler, check_arguments));
+    match checker {
+        Ok(checker) => primitive.checker = Some(checker),
+        Err(error) => primitive.problems.push(error.to_string()),
+    }
+    primitive
 }
 
 /// Turns a handler that may block into one that does not.

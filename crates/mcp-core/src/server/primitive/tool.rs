@@ -77,6 +77,13 @@ impl ServerTool {
         self.annotate(|annotations| annotations.open_world_hint = Some(hint))
     }
 
+    /// Refuses every argument name that the tool does not declare, at any depth, and not only a misspelled one.
+    /// This overrides [the server's choice](crate::server::ServerBuilder::deny_unknown_arguments).
+    pub fn deny_unknown_arguments(mut self, deny: bool) -> Self {
+        self.0.deny_unknown_arguments = Some(deny);
+        self
+    }
+
     /// Changes anything else that clients are told. The check of the arguments stays as it was.
     pub fn define(self, change: impl FnOnce(&mut Tool)) -> Self {
         let mut new_output = None;
