@@ -192,7 +192,9 @@ proptest! {
     #[test]
     fn text_that_is_not_json_has_only_the_misspellings_that_are_in_it(
         pieces in prop::collection::vec(
-            prop::sample::select(&["{", "}", "[", "]", "\"", "\\", ":", ",", "é", "1", "\"next\"", "\"steps\"", "\"Next\""][..]),
+            prop::sample::select(
+                &["{", "}", "[", "]", "\"", "\\", ":", ",", "é", "1", "\"next\"", "\"steps\"", "\"Next\""][..],
+            ),
             0..30,
         ),
     ) {

@@ -308,7 +308,7 @@ proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn right_arguments_are_read_as_serde_reads_them_and_one_wrong_value_is_refused(step in right_step(2), nth in 0..9_usize) {
+    fn right_arguments_are_read_and_one_wrong_value_is_refused(step in right_step(2), nth in 0..9_usize) {
         let text = step.to_string();
         assert_eq!(decode::<Step>(&text), Ok(serde_json::from_str(&text).unwrap()));
         if let Some((start, right)) = text.match_indices(r#""limit":7"#).cycle().nth(nth) {
