@@ -56,7 +56,7 @@ impl Middleware for Timeout {
     }
 }
 
-/// Refuses requests as busy while this many are running in this process. A legacy call that waits for input counts.
+/// Refuses requests as busy while this many are running in this process. A call that waits for input does not count.
 #[derive(Debug)]
 pub struct ConcurrencyLimit {
     limit: usize,
@@ -75,10 +75,24 @@ impl Middleware for ConcurrencyLimit {
         is_running_work(ctx)
     }
 
-    async fn handle(&self, _: Context, next: Next) -> Result<Reply, RpcError> {
+    async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
         let busy = |_| RpcError::busy(format!("{} requests are running (concurrency limit)", self.limit));
-        let _slot = self.slots.try_acquire().map_err(busy)?;
-        next.run().await
+        let mut slot = self.slots.try_acquire().map_err(busy)?;
+        let mut running = pin!(next.run());
+        loop {
+            tokio::select! {
+                biased;
+                reply = &mut running => return reply,
+                () = ctx.paused() => drop(slot),
+            }
+            tokio::select! {
+                biased;
+                reply = &mut running => return reply,
+                () = ctx.resumed() => {}
+            }
+            // The call has begun, so it cannot be refused. It waits for its turn.
+            slot = self.slots.acquire().await.expect("the slots are never closed");
+        }
     }
 }
 

@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
 use mcp_core::client::Call;
 use mcp_core::json::RawJson;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
 use mcp_core::serde::Deserialize;
-use mcp_core::server::{Context, ToolError};
+use mcp_core::server::{Context, InputError, ToolError};
 use mcp_core::types::notification::LoggingMessage;
-use mcp_core::types::{ElicitAction, ElicitResult, ElicitUrlParams, InputRequest, LoggingLevel, meta};
+use mcp_core::types::{ElicitAction, ElicitResult, ElicitUrlParams, LoggingLevel, meta};
 use mcp_core::{Result, unguessable_id};
 
-use crate::flight::{Event, Flight, Waiting};
+use crate::flight::{Event, Flight};
 use crate::relay::{Relay, failure};
-use crate::session::ask;
+use crate::session::ask_legacy_host;
 use crate::upstream::Question;
 
 /// How long a request without rounds may take before a waiting question is taken for the cause.
@@ -31,124 +32,103 @@ impl Relay {
         loop {
             match tokio::time::timeout(STALL, &mut call).await {
                 Ok(outcome) => return outcome.map_err(|error| failure(&error, ctx.is_local())),
-                // A parked call will come back, and carry the question.
-                Err(_) if ctx.revision().is_modern() && self.parked.len() == 0 => self.upstream.refuse_strays(),
+                // A call that waits for the host will come back, and carry the question.
+                Err(_) if ctx.revision().is_modern() && self.open_questions.is_closed() => {
+                    self.upstream.refuse_strays()
+                }
                 Err(_) => {}
             }
         }
     }
 
-    /// Makes `call`, unless this request is a later round of one that is still running.
-    pub(crate) async fn call<T: Send + 'static>(&self, ctx: &Context, call: Call<T>) -> Result<T, ToolError> {
-        if ctx.revision().is_modern() {
-            return self.round(ctx, call).await;
-        }
-        let mut flight = Flight::start(call, &self.upstream.logs, Some(LoggingLevel::Debug));
-        let mut asking = FuturesUnordered::new();
-        loop {
-            tokio::select! {
-                event = flight.events.recv() => match event {
-                    Some(event) => asking.extend(report(ctx, event).await.map(|question| ask(ctx, question))),
-                    None => return Ok(flight.outcome.await?.map_err(|error| failure(&error, ctx.is_local()))?),
-                },
-                Some(()) = asking.next() => {}
-            }
-        }
-    }
-
-    /// Follows a flight until it ends or has questions.
-    async fn round<T: Send + 'static>(&self, ctx: &Context, call: Call<T>) -> Result<T, ToolError> {
-        let mut flight = self.flight_of(ctx, call).await?;
-        loop {
-            flight.questions.retain(|(_, question)| !question.answer.is_closed());
-            if !flight.questions.is_empty() && flight.events.is_empty() {
-                let ticket = unguessable_id();
-                let requests = flight.questions.iter().map(|(key, question)| (key.clone(), question.request.clone()));
-                let round_end = ctx.input_required(requests, Some(ticket.clone()));
-                let Some(unsupported) = round_end.downcast_ref::<RpcError>() else {
-                    self.parked.park(ticket, Waiting::Open(flight), ctx.server().limits().state_lifetime);
-                    return Err(round_end);
-                };
-                for (_, question) in flight.questions.drain(..) {
-                    let _withdrawn = question.answer.send(Err(unsupported.clone()));
-                }
-            }
-            let question = tokio::select! {
-                biased;
-                event = flight.events.recv() => match event {
-                    Some(event) => report(ctx, event).await,
-                    None => {
-                        let outcome = flight.outcome.await?;
-                        return outcome.map_err(|error| self.final_error::<T>(ctx, failure(&error, ctx.is_local())));
-                    }
-                },
-                Some(question) = self.upstream.stray() => Some(question),
-            };
-            flight.questions.extend(question.map(|question| (unguessable_id(), question)));
-        }
-    }
-
-    async fn flight_of<T: Send + 'static>(&self, ctx: &Context, call: Call<T>) -> Result<Flight<T>, ToolError> {
-        let gone = || RpcError::invalid_params("This round was answered before, or came too late");
-        let limit = ctx.server().limits().max_running_requests;
-        match ctx.request_state().map(|ticket| self.parked.resume(&ticket).ok_or_else(gone)).transpose()? {
-            Some(Waiting::Open(flight)) => return answered(ctx, flight),
-            Some(Waiting::Visits(visits)) => self.check_visits::<T>(ctx, visits)?,
-            None if self.parked.len() < limit => {}
-            None => return Err(RpcError::busy(format!("{limit} calls wait for input (max_running_requests)")).into()),
-        }
-        let log_level = ctx.meta().remove(meta::LOG_LEVEL).and_then(|level| serde_json::from_value(level).ok());
-        if let Some(level) = &log_level {
-            self.upstream.log_at_least(level).await;
-        }
-        Ok(Flight::start(call, &self.upstream.logs, log_level))
-    }
-
-    /// Error -32042 says that the call did not run, and can once the user has been to some URLs. A modern host has no
-    /// such error, so it is asked for the visits.
-    fn final_error<T: Send + 'static>(&self, ctx: &Context, error: RpcError) -> ToolError {
-        let data = error.data.as_ref().filter(|_| error.code == ErrorCode::URL_ELICITATION_REQUIRED);
-        let urls = data.and_then(|data| Vec::<ElicitUrlParams>::deserialize(&data["elicitations"]).ok());
-        let Some(urls) = urls.filter(|urls| !urls.is_empty()) else { return error.into() };
-        self.ask_for_visits::<T>(ctx, urls.into_iter().map(|url| (unguessable_id(), url.into())).collect())
-    }
-
-    fn ask_for_visits<T: Send + 'static>(&self, ctx: &Context, visits: Vec<(String, InputRequest)>) -> ToolError {
-        let ticket = unguessable_id();
-        let round_end = ctx.input_required(visits.clone(), Some(ticket.clone()));
-        if round_end.downcast_ref::<RpcError>().is_none() {
-            self.parked.park(ticket, Waiting::<T>::Visits(visits), ctx.server().limits().state_lifetime);
-        }
-        round_end
-    }
-
-    /// Fails if the user refused a visit, and asks again for any that the host left out.
-    fn check_visits<T: Send + 'static>(
+    /// Makes a call, and puts its questions to the host. It is made again only if upstream says that it did not run.
+    pub(crate) async fn call<T: Send + 'static>(
         &self,
         ctx: &Context,
-        visits: Vec<(String, InputRequest)>,
-    ) -> Result<(), ToolError> {
-        let mut left = Vec::new();
-        for (key, visit) in visits {
-            match ctx.input_response::<ElicitResult>(&key)?.map(|answer| answer.action) {
-                Some(ElicitAction::Accept) => {}
-                Some(_) => return Err(ToolError::new("The user did not visit the page that the server requires.")),
-                None => left.push((key, visit)),
+        call: impl Fn() -> Call<T>,
+    ) -> Result<T, ToolError> {
+        let log_level = self.log_level_of(ctx).await;
+        loop {
+            let flight = Flight::start(call(), &self.upstream.logs, log_level.clone());
+            let error = match self.follow(ctx, flight).await? {
+                Ok(result) => return Ok(result),
+                Err(error) => failure(&error, ctx.is_local()),
+            };
+            // A modern host has no error for a required visit, so it is asked for the visit instead.
+            match required_visits(&error).filter(|_| ctx.revision().is_modern()) {
+                Some(visits) => ask_for_visits(ctx, visits).await?,
+                None => return Err(error.into()),
             }
         }
-        if left.is_empty() { Ok(()) } else { Err(self.ask_for_visits::<T>(ctx, left)) }
+    }
+
+    /// A legacy host's level is that of its session, which upstream has been told.
+    async fn log_level_of(&self, ctx: &Context) -> Option<LoggingLevel> {
+        if !ctx.revision().is_modern() {
+            return Some(LoggingLevel::Debug);
+        }
+        let level = serde_json::from_value(ctx.meta().remove(meta::LOG_LEVEL)?).ok()?;
+        self.upstream.log_at_least(&level).await;
+        Some(level)
+    }
+
+    async fn follow<T>(&self, ctx: &Context, mut flight: Flight<T>) -> Result<Result<T>, ToolError> {
+        let is_modern = ctx.revision().is_modern();
+        let mut asking = FuturesUnordered::new();
+        // Only a request that is open can take a question to a modern host at once.
+        let next_stray = || async {
+            ctx.resumed().await;
+            self.upstream.stray().await
+        };
+        loop {
+            let question = tokio::select! {
+                biased;
+                Some(()) = asking.next() => None,
+                event = flight.events.recv() => match event {
+                    Some(event) => report(ctx, event).await,
+                    None => break,
+                },
+                Some(stray) = next_stray(), if is_modern && asking.is_empty() => Some(stray),
+            };
+            asking.extend(question.map(|question| self.ask(ctx, question)));
+        }
+        // A question that the host is looking at may be another call's.
+        while is_modern && asking.next().await.is_some() {}
+        Ok(flight.outcome.await?)
+    }
+
+    /// Puts `question` to the host, unless upstream withdraws it first.
+    async fn ask(&self, ctx: &Context, question: Question) {
+        if !ctx.revision().is_modern() {
+            return ask_legacy_host(ctx, question).await;
+        }
+        let _open = self.open_questions.subscribe();
+        let Question { request, mut answer } = question;
+        let key = unguessable_id();
+        tokio::select! {
+            given = ctx.ask::<RawJson>(&key, request) => drop(answer.send(given.map_err(error_for_upstream))),
+            () = answer.closed() => {}
+        }
     }
 }
 
-/// Gives upstream the answers that this round brought.
-fn answered<T>(ctx: &Context, mut flight: Flight<T>) -> Result<Flight<T>, ToolError> {
-    for (key, question) in std::mem::take(&mut flight.questions) {
-        match ctx.input_response::<RawJson>(&key)? {
-            Some(answer) => drop(question.answer.send(Ok(answer))),
-            None => flight.questions.push((key, question)),
-        }
+fn error_for_upstream(error: InputError) -> RpcError {
+    ToolError::from(error).into_rpc_error()
+}
+
+/// Error -32042 says that the call did not run, and can once the user has been to these URLs.
+fn required_visits(error: &RpcError) -> Option<Vec<ElicitUrlParams>> {
+    let data = error.data.as_ref().filter(|_| error.code == ErrorCode::URL_ELICITATION_REQUIRED)?;
+    Vec::deserialize(&data["elicitations"]).ok().filter(|visits| !visits.is_empty())
+}
+
+async fn ask_for_visits(ctx: &Context, visits: Vec<ElicitUrlParams>) -> Result<(), ToolError> {
+    let ask = async |visit: ElicitUrlParams| ctx.ask::<ElicitResult>(&unguessable_id(), visit.into()).await;
+    let answers = try_join_all(visits.into_iter().map(ask)).await?;
+    if answers.iter().any(|answer| answer.action != ElicitAction::Accept) {
+        return Err(ToolError::new("The user did not visit the page that the server requires."));
     }
-    Ok(flight)
+    Ok(())
 }
 
 /// Passes on progress or a log message, and gives a question back.

@@ -1,17 +1,13 @@
-//! An upstream call that runs apart from the host's request, so that it can outlive a round of input.
+//! An upstream call that is under way, and what it sends ahead of its result.
 
-use std::any::Any;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
 use mcp_core::Result;
 use mcp_core::client::Call;
-use mcp_core::types::{InputRequest, LoggingLevel, LoggingMessageParams, ProgressParams};
+use mcp_core::types::{LoggingLevel, LoggingMessageParams, ProgressParams};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::lock;
 use crate::upstream::{Logs, Question};
 
 /// How far the host may fall behind before progress and log messages are dropped.
@@ -38,8 +34,6 @@ pub(crate) struct Flight<T> {
     /// Closes when the call has ended.
     pub(crate) events: mpsc::Receiver<Event>,
     pub(crate) outcome: AbortOnDropHandle<Result<T>>,
-    /// What a modern host has been asked and has not answered, by key.
-    pub(crate) questions: Vec<(String, Question)>,
 }
 
 impl<T: Send + 'static> Flight<T> {
@@ -53,43 +47,6 @@ impl<T: Send + 'static> Flight<T> {
             let _taker = taker;
             call.await
         });
-        Self { events, outcome: AbortOnDropHandle::new(tokio::spawn(running)), questions: Vec::new() }
-    }
-}
-
-/// A call between two rounds.
-pub(crate) enum Waiting<T> {
-    /// It is open upstream, and has questions.
-    Open(Flight<T>),
-    /// Upstream will run it once the user has been to these URLs, by key.
-    Visits(Vec<(String, InputRequest)>),
-}
-
-/// Each call with the timer that ends it.
-type ByTicket = HashMap<String, (Box<dyn Any + Send>, AbortOnDropHandle<()>)>;
-
-/// The calls that wait for a modern host to call again with its answers.
-#[derive(Default)]
-pub(crate) struct Parked(Arc<Mutex<ByTicket>>);
-
-impl Parked {
-    /// Keeps `call` under `ticket`, and drops it if it is not resumed within `lifetime`.
-    pub(crate) fn park<T: Send + 'static>(&self, ticket: String, call: Waiting<T>, lifetime: Duration) {
-        let (all, expired) = (Arc::downgrade(&self.0), ticket.clone());
-        let timer = tokio::spawn(async move {
-            tokio::time::sleep(lifetime).await;
-            let _cancelled = all.upgrade().and_then(|all| lock(&all).remove(&expired));
-        });
-        lock(&self.0).insert(ticket, (Box::new(call), AbortOnDropHandle::new(timer)));
-    }
-
-    /// A ticket is good for one round, so a round that is sent twice does nothing.
-    pub(crate) fn resume<T: 'static>(&self, ticket: &str) -> Option<Waiting<T>> {
-        let (call, _timer) = lock(&self.0).remove(ticket)?;
-        call.downcast().ok().map(|call| *call)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        lock(&self.0).len()
+        Self { events, outcome: AbortOnDropHandle::new(tokio::spawn(running)) }
     }
 }

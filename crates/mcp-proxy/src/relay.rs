@@ -13,16 +13,17 @@ use mcp_core::types::method::*;
 use mcp_core::types::notification::RootsListChanged;
 use mcp_core::types::*;
 use serde_json::json;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::changes::Subscriptions;
-use crate::flight::Parked;
 use crate::upstream::Upstream;
 use crate::{lock, mirror};
 
 pub(crate) struct Relay {
     pub(crate) upstream: Upstream,
-    pub(crate) parked: Parked,
+    /// Each question that a modern host has yet to answer holds a receiver.
+    pub(crate) open_questions: watch::Sender<()>,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) hung_up: CancellationToken,
     /// The tools whose output schema a legacy host was shown inside `{"result": ..}`.
@@ -36,8 +37,13 @@ impl Relay {
         if let Some(instructions) = &described.instructions {
             builder = builder.instructions(instructions);
         }
-        let (parked, wrapped_tools) = Default::default();
-        let relay = Arc::new(Self { upstream, parked, subscriptions: Subscriptions::new(), hung_up, wrapped_tools });
+        let relay = Arc::new(Self {
+            upstream,
+            open_questions: watch::Sender::default(),
+            subscriptions: Subscriptions::new(),
+            hung_up,
+            wrapped_tools: Mutex::default(),
+        });
         // Each handler gets a handle of its own.
         macro_rules! handler {
             (|$($argument:tt $(: $type:ty)?),*| $relay:ident => $body:expr) => {{
@@ -121,7 +127,7 @@ impl Relay {
         (params.input_responses, params.request_state) = (None, None);
         params.extra.remove("task");
         let is_wrapped = !ctx.revision().is_modern() && lock(&self.wrapped_tools).contains(&params.name);
-        let mut result = self.call(ctx, self.request(CallTool, params, ctx)).await?;
+        let mut result = self.call(ctx, || self.request(CallTool, params.clone(), ctx)).await?;
         // The server wraps what is not an object, but cannot know that an object belongs to such a schema.
         if let Some(data) = result.structured_content.as_mut().filter(|data| is_wrapped && data.is_object()) {
             *data = RawJson::new(&BTreeMap::from([("result", &data)]))?;
@@ -131,7 +137,7 @@ impl Relay {
 
     async fn get_prompt(&self, mut params: GetPromptParams, ctx: &Context) -> Result<GetPromptResult, ToolError> {
         (params.input_responses, params.request_state) = (None, None);
-        self.call(ctx, self.request(GetPrompt, params, ctx)).await
+        self.call(ctx, || self.request(GetPrompt, params.clone(), ctx)).await
     }
 
     async fn read_resource(
@@ -140,7 +146,7 @@ impl Relay {
         ctx: &Context,
     ) -> Result<ReadResourceResult, ToolError> {
         (read.input_responses, read.request_state) = (None, None);
-        let outcome = self.call(ctx, self.request(ReadResource, read, ctx)).await;
+        let outcome = self.call(ctx, || self.request(ReadResource, read.clone(), ctx)).await;
         // A modern server tells a missing resource from other invalid params only by naming its URI.
         let is_missing = |error: &&RpcError| {
             let names_uri = error.data.as_ref().is_some_and(|data| data["uri"].is_string());

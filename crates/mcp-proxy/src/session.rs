@@ -29,7 +29,7 @@ impl Relay {
                     visits.extend(visit_of(&question.request).map(str::to_owned));
                     // Upstream need never say that a visit is over.
                     visits.drain(..visits.len().saturating_sub(MAX_UNREAD));
-                    asking.push(ask(ctx, question));
+                    asking.push(ask_legacy_host(ctx, question));
                 }
                 Some(()) = asking.next() => {}
                 Some(log) = logs.recv() => drop(report(ctx, log).await),
@@ -41,7 +41,7 @@ impl Relay {
 }
 
 /// Puts `question` to the host, unless upstream withdraws it first.
-pub(crate) async fn ask(ctx: &Context, question: Question) {
+pub(crate) async fn ask_legacy_host(ctx: &Context, question: Question) {
     let Question { request, mut answer } = question;
     let key = visit_of(&request).map_or_else(mcp_core::unguessable_id, str::to_owned);
     tokio::select! {

@@ -26,7 +26,7 @@ async fn buy(item: String, tally: Attached<Tally>, ctx: Context) -> Result<Strin
 }
 
 /// Its price rises while the user decides for the first time.
-#[mcp_tool]
+#[mcp_tool(replay)]
 async fn haggle(tally: Attached<Tally>, ctx: Context) -> Result<u32, ToolError> {
     let price = tally.bump("price").min(2);
     let Confirm { ok } = ctx.elicit("confirm", format!("Pay {price}?")).await?;

@@ -1,5 +1,6 @@
 //! JSON text in and out. Everything on the path of a request is encoded and decoded here.
 
+pub(crate) mod canonical;
 mod cursor;
 pub(crate) mod members;
 #[cfg(feature = "simd")]

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-/// At most one value of each type. None of them is ever sent to a peer.
+/// Values of any types. None of them is ever sent to a peer.
 #[derive(Clone, Default)]
 pub struct Attachments(Vec<Arc<dyn Any + Send + Sync>>);
 
@@ -18,6 +18,16 @@ impl Attachments {
     pub fn insert_shared<T: Send + Sync + 'static>(&mut self, value: Arc<T>) {
         self.remove::<T>();
         self.0.push(value);
+    }
+
+    /// Adds `value`, which is then the one that is found. Others of its type stay for [`Self::all`].
+    pub(super) fn push<T: Send + Sync + 'static>(&mut self, value: T) {
+        self.0.insert(0, Arc::new(value));
+    }
+
+    /// Every `T` that was [attached to a server](super::ServerBuilder::attach), the earliest first.
+    pub fn all<T: 'static>(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().rev().filter_map(|value| value.downcast_ref())
     }
 
     /// The value of type `T`.

@@ -1,16 +1,29 @@
 //! Handlers that may block, each on a thread.
 
+use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, Weak, mpsc};
 
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
-use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, oneshot};
 use tracing::Span;
 
 use super::{Context, ToolError};
+use crate::util::lock;
+
+/// The most handlers that are at work on threads. Those that wait for input do not count.
+pub(super) const WORKING_THREADS: usize = 512;
+
+static PROCESS_TURNS: Semaphore = Semaphore::const_new(WORKING_THREADS);
+
+/// A runtime that ends waits for its own pool, so one stuck handler there would keep the process from exiting.
+/// This pool has no limit of its own: the turns bound its working threads, and `max_waiting_bytes` its waiting ones.
+static POOL: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut pool = Builder::new_current_thread();
+    pool.thread_name("mcp-handler").max_blocking_threads(usize::MAX).build().expect("a runtime without drivers builds")
+});
 
 impl Context {
     /// Runs `work`, which may block, on a thread of its own. The call's clean-ups wait for it.
@@ -27,50 +40,149 @@ pub(super) async fn unblock<T: Send + 'static>(
     ctx: Context,
     work: impl FnOnce(Context) -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
-    let turns = ctx.caller().threads.clone();
-    let _turn = OptionFuture::from(turns.map(Semaphore::acquire_owned)).await;
-    let mut thread = Thread { handle: None, ctx: ctx.clone() };
-    let (span, runtime) = (Span::current(), Handle::current());
-    let handle = thread.handle.insert(pool_for(&runtime).spawn_blocking(move || {
-        let _inside = runtime.enter();
-        std::panic::catch_unwind(AssertUnwindSafe(|| span.in_scope(|| work(ctx))))
-            .unwrap_or_else(|payload| Err(ToolError::panic(payload.as_ref())))
-    }));
-    let result = handle.await;
-    thread.handle = None;
-    result?
+    let turn = Turn::take(&ctx).await;
+    Thread::spawn(ctx, turn, work).join().await
 }
 
-/// A runtime that ends waits for its own pool, so one stuck handler there would keep the process from exiting.
-fn pool_for(runtime: &Handle) -> Handle {
-    static APART: LazyLock<Runtime> = LazyLock::new(|| {
-        Builder::new_current_thread().thread_name("mcp-handler").build().expect("a runtime without drivers builds")
-    });
-    match runtime.runtime_flavor() {
-        // Its clock may be paused, and would jump past every timeout unless it knew that a thread is at work.
-        RuntimeFlavor::CurrentThread => runtime.clone(),
-        _ => APART.handle().clone(),
+/// The right to work on a thread.
+struct Turn {
+    /// Given back when the thread ends.
+    of_process: Option<SemaphorePermit<'static>>,
+    /// Given back when the result is taken, since a connection's calls stand still while it leaves replies unread.
+    of_connection: Option<OwnedSemaphorePermit>,
+}
+
+impl Turn {
+    async fn take(ctx: &Context) -> Self {
+        let connection = ctx.caller().connection.as_ref().map(|connection| connection.turns.clone().acquire_owned());
+        let of_connection = OptionFuture::from(connection).await.and_then(Result::ok);
+        Self { of_process: PROCESS_TURNS.acquire().await.ok(), of_connection }
     }
 }
 
 /// A thread cannot be dropped, so the clean-ups of an abandoned one wait for it.
 struct Thread<T: Send + 'static> {
-    handle: Option<JoinHandle<T>>,
+    /// `None` once the result has been taken.
+    result: Option<oneshot::Receiver<Result<T, ToolError>>>,
     ctx: Context,
+    /// The thread owns this, so that it is given back even while nothing polls the call.
+    at_work: Weak<Mutex<AtWork>>,
+    connection_turn: Option<OwnedSemaphorePermit>,
+}
+
+/// What a thread holds unless it waits for input.
+#[derive(Default)]
+struct AtWork {
+    process_turn: Option<SemaphorePermit<'static>>,
+    clock: Option<ClockHold>,
+}
+
+impl<T: Send + 'static> Thread<T> {
+    fn spawn(ctx: Context, turn: Turn, work: impl FnOnce(Context) -> Result<T, ToolError> + Send + 'static) -> Self {
+        let on_thread = Arc::new(Mutex::new(AtWork { process_turn: turn.of_process, clock: ClockHold::if_needed() }));
+        let at_work = Arc::downgrade(&on_thread);
+        let counted = Counted::new(&ctx);
+        let span = Span::current();
+        let runtime = Handle::current();
+        let (report, result) = oneshot::channel();
+        POOL.spawn_blocking(move || {
+            let _until_the_call_is_woken = on_thread;
+            let _inside = runtime.enter();
+            let ran = std::panic::catch_unwind(AssertUnwindSafe(|| span.in_scope(|| work(counted.0.clone()))));
+            drop(counted);
+            let _abandoned = report.send(ran.unwrap_or_else(|payload| Err(ToolError::panic(payload.as_ref()))));
+        });
+        Self { result: Some(result), ctx, at_work, connection_turn: turn.of_connection }
+    }
+
+    async fn join(mut self) -> Result<T, ToolError> {
+        let result = tokio::select! {
+            biased;
+            result = self.result.as_mut().expect("a thread is joined once") => result,
+            never = lend_turn(&self.ctx, &self.at_work, &mut self.connection_turn) => match never {},
+        };
+        self.result = None;
+        result?
+    }
+}
+
+/// Lets other calls have a thread's turn whenever its call waits for input.
+async fn lend_turn(
+    ctx: &Context,
+    at_work: &Weak<Mutex<AtWork>>,
+    connection_turn: &mut Option<OwnedSemaphorePermit>,
+) -> Infallible {
+    loop {
+        ctx.paused().await;
+        *connection_turn = None;
+        change(at_work, |held| *held = AtWork::default());
+        ctx.resumed().await;
+        change(at_work, |held| held.clock = ClockHold::if_needed());
+        // The thread is already at work again, but this keeps further handlers from starting ahead of it.
+        tokio::select! {
+            turn = Turn::take(ctx) => {
+                *connection_turn = turn.of_connection;
+                change(at_work, |held| held.process_turn = turn.of_process);
+            }
+            () = ctx.paused() => {}
+        }
+    }
+}
+
+/// Does nothing if the thread has ended.
+fn change(at_work: &Weak<Mutex<AtWork>>, change: impl FnOnce(&mut AtWork)) {
+    if let Some(held) = at_work.upgrade() {
+        change(&mut lock(&held));
+    }
 }
 
 impl<T: Send + 'static> Drop for Thread<T> {
     fn drop(&mut self) {
-        let Some(handle) = self.handle.take() else { return };
-        // Stops it if it has not started.
-        handle.abort();
+        let Some(ended) = self.result.take() else { return };
+        // A thread that was waiting for input is about to be woken.
+        change(&self.at_work, |held| held.clock = held.clock.take().or_else(ClockHold::if_needed));
         let finalizers = &mut self.ctx.state().finalizers;
         if !finalizers.is_empty() {
-            finalizers.push(Box::new(|_| handle.map(|_| Ok(())).boxed()));
+            finalizers.push(Box::new(|_| ended.map(|_| Ok(())).boxed()));
         } else if let Ok(runtime) = Handle::try_current() {
             // With nothing to clean up, only a shutdown waits for it.
             let running = self.ctx.server().track();
-            runtime.spawn(handle.map(|_| drop(running)));
+            runtime.spawn(ended.map(|_| drop(running)));
         }
+    }
+}
+
+/// Counts a thread among those of its call.
+struct Counted(Context);
+
+impl Counted {
+    fn new(ctx: &Context) -> Self {
+        ctx.state().threads += 1;
+        Self(ctx.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.change(|state| state.threads -= 1);
+    }
+}
+
+/// Keeps a test's paused clock from jumping past every timeout while a handler is at work in [`POOL`].
+///
+/// Tokio holds that clock only for the runtime's own blocking tasks, so this is one that does nothing.
+struct ClockHold {
+    _ends_on_drop: mpsc::Sender<()>,
+}
+
+impl ClockHold {
+    /// Only the clock of a single-threaded runtime can be paused.
+    fn if_needed() -> Option<Self> {
+        let runtime = Handle::try_current().ok()?;
+        (runtime.runtime_flavor() == RuntimeFlavor::CurrentThread).then(|| {
+            let (_ends_on_drop, ended) = mpsc::channel();
+            runtime.spawn_blocking(move || ended.recv());
+            Self { _ends_on_drop }
+        })
     }
 }

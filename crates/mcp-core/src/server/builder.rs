@@ -286,9 +286,10 @@ impl ServerBuilder {
         extension.register(self)
     }
 
-    /// Shares `value` with every handler, as an [`Attached<T>`](super::Attached).
+    /// Shares `value` with every handler, as an [`Attached<T>`](super::Attached). Of several, handlers get the
+    /// last.
     pub fn attach<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.settings.attachments.insert(value);
+        self.settings.attachments.push(value);
         self
     }
 

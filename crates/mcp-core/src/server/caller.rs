@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
 
+use super::connection::SharedByCalls;
 use super::{Attachments, Context, Journal, JournalKeeper, Principal, Session, SessionKeeper};
 use crate::Revision;
 use crate::jsonrpc::RpcError;
@@ -24,8 +24,7 @@ pub struct Caller {
     /// All of its messages reach this process, so nothing of theirs needs relaying.
     pub(super) connected: bool,
     pub(super) over_http: bool,
-    /// Turns at a blocking handler, for a connection, whose calls stand still while it leaves replies unread.
-    pub(super) threads: Option<Arc<Semaphore>>,
+    pub(super) connection: Option<Arc<SharedByCalls>>,
     pub(super) cannot_stream: bool,
     pub(super) declared_version: Option<Option<Cow<'static, str>>>,
     pub(super) guard: Option<Guard>,
@@ -105,8 +104,8 @@ impl Caller {
 
     /// Continues a call that was admitted earlier and outlives its request.
     ///
-    /// Access checks do not run again, nor does middleware unless it asks to. `keeper` gets each step, and the journal
-    /// when a round ends; the `input_required` result then carries no state.
+    /// Access checks do not run again, nor does middleware unless it asks to. `keeper` gets the steps and the
+    /// questions, so an `input_required` result carries no state.
     pub fn resuming(mut self, journal: Journal, keeper: Arc<dyn JournalKeeper>) -> Self {
         self.resumed = Some(Arc::new(Resumed { journal, keeper }));
         self
@@ -129,7 +128,7 @@ impl Caller {
     }
 
     pub(super) fn sender(&self) -> Sender {
-        Sender { session: self.session_id.clone(), principal: self.principal.as_ref().map(|who| who.key().clone()) }
+        Sender { session: self.session_id.clone(), principal: self.principal.as_ref().map(|who| who.owner().clone()) }
     }
 }
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use futures_util::future::{AbortHandle, Abortable};
 use futures_util::{StreamExt, future, stream};
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SetOnce};
 use tokio::task::JoinSet;
 
 use super::admission::{Admission, Slot};
+use super::blocking::WORKING_THREADS;
 use super::{
     Caller, Context, Exchange, Limits, Outgoing, Server, Session, SessionChange, SessionKeeper, SessionStream,
 };
@@ -23,8 +24,6 @@ use crate::{BoxError, BoxFuture, Result, TransportError, unguessable_id};
 /// After this many messages the reader lets their handlers run, so that a burst of quick calls is not refused.
 const BURST: usize = 128;
 const LEAST_PATIENCE: Duration = Duration::from_millis(100);
-/// Blocking handlers of one connection that are running, or whose results have not been taken. As many as the pool has.
-const THREADS: usize = 512;
 
 impl Server {
     /// Serves the program that started this one until it closes our input, and then [shuts down](Self::shutdown), so
@@ -49,7 +48,8 @@ impl Server {
         let (reader, writer) = transport.split(self.limits().message.max_bytes);
         let link = Arc::new(Link::default());
         caller.connected = true;
-        caller.threads = Some(Arc::new(Semaphore::new(THREADS)));
+        let turns = Arc::new(Semaphore::new(WORKING_THREADS));
+        caller.connection = Some(Arc::new(SharedByCalls { turns, input_ended: SetOnce::new() }));
         caller.keeper = Some(link.clone());
         let id: Arc<str> = unguessable_id().into();
         caller.session_id = Some(id.clone());
@@ -75,6 +75,14 @@ impl Server {
             _ => Ok(()),
         }
     }
+}
+
+/// What the calls of one connection share.
+pub(super) struct SharedByCalls {
+    /// One for each blocking handler that is at work, or whose result has not been taken.
+    pub(super) turns: Arc<Semaphore>,
+    /// Set once no further request will come.
+    pub(super) input_ended: SetOnce<()>,
 }
 
 /// What the tasks of one connection share.
@@ -267,6 +275,9 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.changes.take().inspect(AbortHandle::abort);
         self.server.0.hub.each_call_of(&self.id, Context::close);
+        if let Some(shared) = &self.caller.connection {
+            let _ = shared.input_ended.set(());
+        }
         self.link.outlet.close();
     }
 }

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use super::catalog::Target;
 use super::era::Lifted;
 use super::input::Input;
+use super::notify::Recipient;
 use super::scope::Finalizer;
 use super::{Attachments, Caller, Outgoing, Primitive, Principal, Server};
 use crate::Revision;
@@ -40,11 +41,15 @@ pub(super) struct State {
     /// Messages that go out ahead of the response, and the waker of the exchange that takes them.
     pub(super) outbox: VecDeque<Outgoing>,
     pub(super) reader: Option<Waker>,
+    /// Who reads the notifications, once that is no longer the sender of this request.
+    pub(super) recipient: Option<Box<Recipient>>,
     pub(super) last_progress: Option<f64>,
     pub(super) notifications: Allowance,
     pub(super) input: Input,
-    /// Requests to a legacy client that are open.
+    /// Not zero while the call waits for input.
     pub(super) unanswered_asks: usize,
+    /// The threads on which its blocking work is running.
+    pub(super) threads: usize,
     pub(super) finalizers: Vec<Finalizer>,
     items: Attachments,
     /// The handler was dropped before it finished.
@@ -182,7 +187,7 @@ impl Context {
         self.wait_until(|state| state.cancelled || state.closed).await;
     }
 
-    /// Ends once the request is waiting for a legacy client's answer, where a modern request would have ended.
+    /// Ends once the call is waiting for input. A modern client's request ends there, and any other stays open.
     pub async fn paused(&self) {
         self.wait_until(|state| state.unanswered_asks > 0).await;
     }
@@ -208,6 +213,12 @@ impl Context {
         self.0.changed.notify_waiters();
         reader.into_iter().for_each(Waker::wake);
         outcome
+    }
+
+    /// As [`Self::signal`], for a change that does not concern the exchange.
+    pub(super) fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state());
+        self.0.changed.notify_waiters();
     }
 
     pub(super) async fn wait_until(&self, condition: impl Fn(&State) -> bool) {

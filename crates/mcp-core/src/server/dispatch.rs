@@ -8,9 +8,9 @@ use futures_util::{FutureExt, Stream, StreamExt, future, stream};
 
 use super::change::{Happening, Observation, unreachable_replicas};
 use super::scope::scoped;
-use super::{Caller, Context, Exchange, Next, Outgoing, Server, ToolError, era};
+use super::{Caller, Context, Exchange, Next, Outgoing, Server, ToolError, era, input};
 use crate::json::{JsonObject, RawJson, excerpt};
-use crate::jsonrpc::{Frame, InvalidMessage, Message, Notification, Request, Response, RpcError};
+use crate::jsonrpc::{Frame, InvalidMessage, Message, Notification, Part, Request, Response, RpcError};
 use crate::types::{CancelledParams, Method, NotificationMethod, method, notification};
 use crate::{BoxFuture, Revision, unguessable_id};
 
@@ -34,7 +34,7 @@ impl Server {
 
     fn request(&self, request: Request, caller: Caller) -> Exchange {
         let refuse = |error| Exchange::ready(Some(Outgoing::error(Some(&request.id), error)));
-        if self.is_stopping() && caller.resumed.is_none() {
+        if self.is_stopping() && caller.resumed.is_none() && !self.may_resume_a_handler(&request) {
             return refuse(RpcError::busy("The server is shutting down"));
         }
         // A resumed call has no client of its own, and whoever reads its result may speak any revision.
@@ -46,6 +46,11 @@ impl Server {
         let target = self.catalog().target_of(&request);
         let ctx = Context::new(self.clone(), request, caller, lifted, target);
         Exchange::call(ctx.clone(), Box::pin(answer(ctx)))
+    }
+
+    /// A shutdown waits for such a handler, so its answer must get through.
+    fn may_resume_a_handler(&self, request: &Request) -> bool {
+        request.params.get(Part::RequestState).is_some() && !self.0.hub.input.waiting.is_empty()
     }
 
     /// What the [connection handlers](super::ServerBuilder::on_legacy_connection) send to a client.
@@ -155,7 +160,11 @@ impl Server {
 
 async fn answer(ctx: Context) -> Outgoing {
     let reply = scoped(&ctx, async || Ok(Next::outermost(ctx.clone()).run().await?)).await;
-    era::lower(&ctx, reply.map_err(ToolError::into_rpc_error))
+    let reply = reply.map_err(ToolError::into_rpc_error);
+    if let Err(error) = &reply {
+        input::release_unrun_round(&ctx, error).await;
+    }
+    era::lower(&ctx, reply)
 }
 
 fn failed_answer(invalid: &InvalidMessage, caller: &Caller) -> Option<Happening> {

@@ -1,6 +1,7 @@
 //! What one received message causes to be sent.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{self, Poll};
@@ -10,6 +11,7 @@ use futures_util::stream::{BoxStream, Stream, StreamExt};
 use super::Context;
 use super::change::Cancellable;
 use super::lifecycle::Running;
+use super::notify::Recipient;
 use crate::BoxFuture;
 use crate::jsonrpc::{Frame, RequestId, RpcError};
 
@@ -62,6 +64,8 @@ enum Source {
 
 struct Call {
     work: Option<BoxFuture<'static, Outgoing>>,
+    /// What is left to send once the work has ended.
+    last_messages: VecDeque<Outgoing>,
     ctx: Context,
     _cancellable: Option<Cancellable>,
     _running: Running,
@@ -78,7 +82,7 @@ impl Exchange {
 
     pub(super) fn call(ctx: Context, work: BoxFuture<'static, Outgoing>) -> Self {
         let (_cancellable, _running) = (Cancellable::register(&ctx), ctx.server().track());
-        Self(Source::Call(Call { work: Some(work), ctx, _cancellable, _running }))
+        Self(Source::Call(Call { work: Some(work), last_messages: VecDeque::new(), ctx, _cancellable, _running }))
     }
 
     /// The request that is being answered, unless it was refused on arrival or is part of a batch.
@@ -109,26 +113,27 @@ impl Stream for Exchange {
 
 impl Call {
     fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Option<Outgoing>> {
+        let Some(work) = &mut self.work else { return Poll::Ready(self.last_messages.pop_front()) };
         let (closed, idle) = {
             let state = self.ctx.state();
             (state.closed, state.outbox.is_empty())
         };
-        if let Some(work) = &mut self.work {
-            if closed {
-                // Cleared first, because dropping the work withdraws its open asks.
-                self.ctx.state().outbox.clear();
-                self.work = None;
-            } else if idle && let Poll::Ready(response) = work.as_mut().poll(cx) {
-                self.work = None;
-                return Poll::Ready(Some(self.finish(response)));
-            }
+        if closed {
+            // Cleared first, because dropping the work withdraws its open asks.
+            self.ctx.state().outbox.clear();
+            self.work = None;
+            self.last_messages = std::mem::take(&mut self.ctx.state().outbox);
+            return Poll::Ready(self.last_messages.pop_front());
+        }
+        if idle && let Poll::Ready(response) = work.as_mut().poll(cx) {
+            self.work = None;
+            return Poll::Ready(Some(self.finish(response)));
         }
         let mut state = self.ctx.state();
         let Some(message) = state.outbox.pop_front() else {
-            match (&self.work, state.closed) {
-                (None, _) => return Poll::Ready(None),
-                (Some(_), true) => cx.waker().wake_by_ref(),
-                (Some(_), false) => state.reader = Some(cx.waker().clone()),
+            match state.closed {
+                true => cx.waker().wake_by_ref(),
+                false => state.reader = Some(cx.waker().clone()),
             }
             return Poll::Pending;
         };
@@ -141,13 +146,22 @@ impl Call {
     }
 
     /// The response goes behind whatever the handler sent, and nothing can follow it.
-    fn finish(&self, response: Outgoing) -> Outgoing {
-        // The reader is this very task, which needs no waking.
-        self.ctx.state().reader = None;
-        self.ctx.close();
-        let outbox = &mut self.ctx.state().outbox;
-        let Some(first) = outbox.pop_front() else { return response };
-        outbox.push_back(response);
+    fn finish(&mut self, response: Outgoing) -> Outgoing {
+        let suspended = {
+            let mut state = self.ctx.state();
+            // The reader is this very task, which needs no waking.
+            state.reader = None;
+            state.input.suspended.take()
+        };
+        if let Some(suspended) = suspended {
+            self.last_messages = Recipient::detach(&self.ctx);
+            suspended.hold(self.ctx.clone());
+        } else {
+            self.ctx.close();
+            self.last_messages = std::mem::take(&mut self.ctx.state().outbox);
+        }
+        let Some(first) = self.last_messages.pop_front() else { return response };
+        self.last_messages.push_back(response);
         first
     }
 }

@@ -26,8 +26,14 @@ pub struct Limits {
     pub max_input_rounds: usize,
     /// How long sealed state stays valid. The default is 15 minutes.
     pub state_lifetime: Duration,
-    /// How long a call waits for a legacy client's answer. The default is 15 minutes.
+    /// How long a call waits for an answer. The default is 15 minutes.
     pub answer_timeout: Duration,
+    /// Calls that wait for an answer in this process. Past it, the oldest call of the caller who has the most is
+    /// ended. The default is 10,000.
+    pub max_waiting_calls: usize,
+    /// The memory that those calls hold: their requests, questions, answers and steps, and 256 KiB for a thread. Past
+    /// it, the oldest call of the caller who holds the most is ended. The default is 256 MiB.
+    pub max_waiting_bytes: usize,
     /// Open notification streams. The default is 50,000.
     pub max_listen_streams: usize,
     /// Resources that one stream or session subscribes to. The default is 10,000.
@@ -49,6 +55,8 @@ impl Default for Limits {
             max_input_rounds: 32,
             state_lifetime: Duration::from_secs(15 * 60),
             answer_timeout: Duration::from_secs(15 * 60),
+            max_waiting_calls: 10_000,
+            max_waiting_bytes: 256 << 20,
             max_listen_streams: 50_000,
             max_subscriptions: 10_000,
             shutdown_drain: Duration::from_secs(30),

@@ -11,14 +11,19 @@ use crate::types::method::{CallTool, GetPrompt, Ping, ReadResource};
 /// Wraps the handling of requests. Any `async` function or closure of the same shape is one.
 ///
 /// ```
-/// use mcp_core::server::{Context, Next, Server};
+/// use mcp_core::jsonrpc::RpcError;
+/// use mcp_core::server::{Audit, Context, Next, Server};
 ///
-/// let server = Server::builder("audited", "1.0.0").middleware(async |ctx: Context, next: Next| {
-///     let reply = next.run().await;
-///     eprintln!("{:?} succeeded: {}", ctx.method(), reply.is_ok());
-///     reply
-/// });
+/// let server = Server::builder("orders", "1.0.0").middleware(Audit::to_stderr()).middleware(
+///     async |ctx: Context, next: Next| match ctx.params().name() {
+///         Some("refund") => Err(RpcError::busy("Refunds are paused")),
+///         _ => next.run().await,
+///     },
+/// );
 /// ```
+///
+/// A failed tool is an `Ok` reply, and the future is dropped when its caller leaves. So to record how requests end, use
+/// [`Audit`](super::Audit).
 pub trait Middleware: Send + Sync + 'static {
     /// Answers the request, usually by way of [`Next::run`].
     fn handle(&self, ctx: Context, next: Next) -> impl Future<Output = Result<Reply, RpcError>> + Send;

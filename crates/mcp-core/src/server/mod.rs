@@ -17,6 +17,8 @@
 //! # mcp_core::Result::<()>::Ok(())
 //! ```
 
+pub mod records;
+
 mod admission;
 mod attachments;
 mod audit;

@@ -1,20 +1,48 @@
 //! Notifications on a request's own stream: progress, logs, and anything else.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::context::State;
 use super::limits::SECOND;
 use super::{Context, Outgoing};
-use crate::jsonrpc::Frame;
+use crate::jsonrpc::{Frame, RequestId};
 use crate::types::{
     LoggingLevel, LoggingMessageParams, Method, NotificationMethod, ProgressParams, method, notification,
 };
 
 /// A sender waits while this many messages are unread.
 const OUTBOX_LENGTH: usize = 32;
+
+/// What a request wants of the notifications of its call. The default wants none.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Recipient {
+    progress_token: Option<RequestId>,
+    log_level: Option<LoggingLevel>,
+    can_stream: bool,
+}
+
+impl Recipient {
+    pub(super) fn of(ctx: &Context) -> Self {
+        Self {
+            progress_token: ctx.progress_token(),
+            log_level: ctx.log_level(),
+            can_stream: !ctx.caller().cannot_stream,
+        }
+    }
+
+    /// Leaves a call that goes on with nobody to notify, and returns the messages that its last request has yet to get.
+    pub(super) fn detach(ctx: &Context) -> VecDeque<Outgoing> {
+        ctx.signal(|state| {
+            state.recipient = Some(Box::default());
+            std::mem::take(&mut state.outbox)
+        })
+    }
+}
 
 impl Context {
     /// Reports that `done` of `total` is finished. Nothing is sent unless the client asked for progress and `done`
@@ -31,7 +59,7 @@ impl Context {
     /// Sends a log message, if the client asked for messages as severe as `level`.
     #[deprecated(note = "MCP 2026-07-28 deprecates logging; use `tracing` to standard error or OpenTelemetry")]
     pub async fn log(&self, level: LoggingLevel, logger: Option<&str>, data: impl Into<Value>) {
-        if self.0.lifted.log_level.as_ref().is_some_and(|wanted| level >= *wanted) {
+        if self.log_level().is_some_and(|wanted| level >= wanted) {
             let mut params = LoggingMessageParams::new(level, data);
             params.logger = logger.map(str::to_owned);
             self.notify(notification::LoggingMessage, &params).await;
@@ -41,7 +69,7 @@ impl Context {
     /// Sends any notification ahead of the response, unless the client's revision lacks it.
     pub async fn notify<N: NotificationMethod>(&self, _method: N, params: &N::Params) {
         let wants_no_log = self.method() == method::SubscriptionsListen::NAME
-            || self.revision().is_modern() && self.0.lifted.log_level.is_none();
+            || self.revision().is_modern() && self.log_level().is_none();
         if N::REVISIONS.contains(&self.revision())
             && !(N::NAME == notification::LoggingMessage::NAME && wants_no_log)
             && let Some(message) = notification_of(N::NAME, params)
@@ -53,17 +81,8 @@ impl Context {
         }
     }
 
-    /// Waits for `future` inside a blocking handler: `ctx.block_on(ctx.progress(1.0, 3.0))`.
-    ///
-    /// # Panics
-    ///
-    /// In `async` code, which should await instead.
-    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
-        tokio::runtime::Handle::current().block_on(future)
-    }
-
     async fn report(&self, done: f64, total: Option<f64>, message: Option<String>) {
-        let Some(token) = self.0.lifted.progress_token.clone().filter(|_| done.is_finite()) else { return };
+        let Some(token) = self.progress_token().filter(|_| done.is_finite()) else { return };
         let has_grown = |state: &State| state.last_progress.is_none_or(|last| done > last);
         if !has_grown(&self.state()) || self.count_notification().is_err() && total != Some(done) {
             // A loop that only reports must still give way, or it could never be cancelled.
@@ -86,10 +105,25 @@ impl Context {
     }
 
     pub(super) async fn send(&self, message: Outgoing) {
-        self.room().await;
         let method = if let Outgoing::Notification { method, .. } = &message { Some(method.clone()) } else { None };
-        let sent = self.signal(|state| self.is_open(state).then(|| state.outbox.push_back(message)));
-        self.observe_sent(sent.and(method.as_deref()));
+        let is_sent = self.enqueue(message).await;
+        self.observe_sent(method.as_deref().filter(|_| is_sent));
+    }
+
+    /// Queues a message ahead of the response, once there is room. Returns false if nobody would read it.
+    pub(super) async fn enqueue(&self, message: Outgoing) -> bool {
+        self.room().await;
+        self.signal(|state| self.is_open(state).then(|| state.outbox.push_back(message))).is_some()
+    }
+
+    /// Takes the next queued message, for a call that has outlived its exchange. Dropping the future loses nothing.
+    pub(super) async fn dequeue(&self) -> Outgoing {
+        loop {
+            self.wait_until(|state| !state.outbox.is_empty()).await;
+            if let Some(message) = self.signal(|state| state.outbox.pop_front()) {
+                return message;
+            }
+        }
     }
 
     /// A resumed call has no client. A log message may itself come from the telemetry.
@@ -115,7 +149,16 @@ impl Context {
     }
 
     fn is_open(&self, state: &State) -> bool {
-        !state.closed && !self.caller().cannot_stream
+        let can_stream = state.recipient.as_ref().map_or(!self.caller().cannot_stream, |later| later.can_stream);
+        can_stream && !state.closed
+    }
+
+    fn progress_token(&self) -> Option<RequestId> {
+        self.state().recipient.as_ref().map_or(&self.0.lifted.progress_token, |later| &later.progress_token).clone()
+    }
+
+    fn log_level(&self) -> Option<LoggingLevel> {
+        self.state().recipient.as_ref().map_or(&self.0.lifted.log_level, |later| &later.log_level).clone()
     }
 }
 

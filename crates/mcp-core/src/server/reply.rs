@@ -9,7 +9,10 @@ use serde_json::Value;
 
 use crate::json::{self, JsonObject, RawJson};
 use crate::jsonrpc::RpcError;
-use crate::types::{CacheScope, CallToolResult, GetPromptResult, InputRequiredResult, ReadResourceResult};
+use crate::types::{
+    CacheScope, CallToolResult, ContentBlock, GetPromptResult, InputRequiredResult, ReadResourceResult,
+    ResourceContents,
+};
 
 /// What a request is answered with. [`Middleware`](super::Middleware) may read or replace it.
 #[derive(Debug)]
@@ -56,6 +59,40 @@ impl Reply {
     /// Whether this is a tool's report of its own failure.
     pub fn is_tool_error(&self) -> bool {
         matches!(self, Self::Tool(result) if result.is_error == Some(true))
+    }
+
+    /// The size of the text and data that it holds, which is nearly all of a large reply.
+    pub(super) fn estimated_bytes(&self) -> usize {
+        match self {
+            Self::Tool(result) => {
+                let structured = result.structured_content.as_ref().map_or(0, |data| data.as_str().len());
+                structured + result.content.iter().map(size_of_block).sum::<usize>()
+            }
+            Self::Prompt(result) => result.messages.iter().map(|message| size_of_block(&message.content)).sum(),
+            Self::Resource(result) => result.contents.iter().map(size_of_contents).sum(),
+            Self::InputRequired(result) => 1024 + result.request_state.as_ref().map_or(0, String::len),
+            Self::Other(_) => 0,
+            Self::Raw(result) => result.as_str().len(),
+            Self::Encoded(result) => result.0.len(),
+        }
+    }
+}
+
+fn size_of_block(block: &ContentBlock) -> usize {
+    match block {
+        ContentBlock::Text(text) => text.text.len(),
+        ContentBlock::Image(image) => image.data.len(),
+        ContentBlock::Audio(audio) => audio.data.len(),
+        ContentBlock::Resource(embedded) => size_of_contents(&embedded.resource),
+        _ => 0,
+    }
+}
+
+fn size_of_contents(contents: &ResourceContents) -> usize {
+    match contents {
+        ResourceContents::Text(text) => text.text.len(),
+        ResourceContents::Blob(blob) => blob.blob.len(),
+        _ => 0,
     }
 }
 

@@ -22,7 +22,7 @@ pub enum Outcome {
     Cancelled,
     /// It panicked.
     Panic,
-    /// It stopped to ask for input, and will run again from the top.
+    /// It ended its run to ask for input, and will run again from the top. A handler that waits has no such outcome.
     InputRound,
 }
 
@@ -30,7 +30,7 @@ pub(super) type Finalizer = Box<dyn FnOnce(Outcome) -> BoxFuture<'static, Result
 
 impl Context {
     /// Runs `cleanup` when this run of the handler ends, before the reply is sent. From middleware, it runs when
-    /// the request ends.
+    /// the request ends, or if that request started a handler that is still waiting for input, when the handler does.
     ///
     /// Clean-ups run last first, and cancellation does not interrupt them. If one fails, so does the call.
     pub fn defer<F>(&self, cleanup: impl FnOnce(Outcome) -> F + Send + 'static)
@@ -42,7 +42,8 @@ impl Context {
         if state.closed || state.cancelled {
             drop(state);
             // A blocking handler can outlive its request, and no scope is left to run this.
-            Scope { ctx: self, outer_finalizers: 0, ended: true, finalizing: None }.finalize(Outcome::Cancelled);
+            Scope { ctx: self.clone(), outer_finalizers: 0, ended: true, finalizing: None }
+                .finalize(Outcome::Cancelled);
         }
     }
 }
@@ -53,15 +54,28 @@ where
     F: Future<Output = Result<Reply, ToolError>>,
 {
     // Declared first, so that on cancellation the work is dropped before its clean-ups start.
-    let mut scope = Scope { ctx, outer_finalizers: ctx.state().finalizers.len(), ended: false, finalizing: None };
-    let result = AssertUnwindSafe(async { work().await }).catch_unwind().await;
-    let result = result.unwrap_or_else(|payload| Err(ToolError::panic(payload.as_ref())));
-    scope.ended = true;
-    let outcome = outcome_of(&result);
-    let Some(finalizing) = scope.finalize(outcome) else { return result };
-    let finalized = scope.finalizing.insert(finalizing).await;
-    scope.finalizing = None;
-    finalized?.and(result)
+    let scope = Scope::begin(ctx);
+    let result = catching_panics(async { work().await }).await;
+    if let Ok(Reply::InputRequired(_)) = result
+        && let Some(suspended) = &mut ctx.state().input.suspended
+    {
+        suspended.scopes.push(scope);
+        return result;
+    }
+    scope.end(result).await
+}
+
+pub(super) fn catching_panics(
+    work: impl Future<Output = Result<Reply, ToolError>>,
+) -> impl Future<Output = Result<Reply, ToolError>> {
+    let caught = AssertUnwindSafe(work).catch_unwind();
+    caught.map(|result| result.unwrap_or_else(|payload| Err(ToolError::panic(payload.as_ref()))))
+}
+
+/// Ends once the clean-ups of every scope that was dropped have run.
+pub(super) async fn cleanups_finished(ctx: &Context) {
+    let finalizers = std::mem::take(&mut ctx.state().finalizers);
+    let _only_logged = run_all(finalizers, Outcome::Cancelled).await;
 }
 
 fn outcome_of(result: &Result<Reply, ToolError>) -> Outcome {
@@ -73,17 +87,42 @@ fn outcome_of(result: &Result<Reply, ToolError>) -> Outcome {
     }
 }
 
-struct Scope<'a> {
-    ctx: &'a Context,
+/// The clean-ups that are deferred from its beginning on. Dropping it runs them as cancelled.
+pub(super) struct Scope {
+    ctx: Context,
     outer_finalizers: usize,
     ended: bool,
     finalizing: Option<JoinHandle<Result<(), ToolError>>>,
 }
 
-impl Scope<'_> {
+impl Scope {
+    fn begin(ctx: &Context) -> Self {
+        Self { ctx: ctx.clone(), outer_finalizers: ctx.state().finalizers.len(), ended: false, finalizing: None }
+    }
+
+    /// Runs the clean-ups of work that came to `result`.
+    pub(super) async fn end(mut self, result: Result<Reply, ToolError>) -> Result<Reply, ToolError> {
+        self.ended = true;
+        let outcome = outcome_of(&result);
+        if outcome == Outcome::Panic {
+            // The reply will be an internal error like any other, and `Audit` must tell them apart.
+            self.ctx.attach(outcome);
+        }
+        let Some(finalizing) = self.finalize(outcome) else { return result };
+        let finalized = self.finalizing.insert(finalizing).await;
+        self.finalizing = None;
+        finalized?.and(result)
+    }
+
     /// A task of their own keeps a commit from being dropped half way.
     fn finalize(&self, outcome: Outcome) -> Option<JoinHandle<Result<(), ToolError>>> {
         let mut state = self.ctx.state();
+        // Middleware has kept a waiting handler's question from the client, so that handler is cancelled first.
+        if let Some(suspended) = state.input.suspended.take() {
+            drop(state);
+            drop(suspended);
+            state = self.ctx.state();
+        }
         if state.finalizers.len() <= self.outer_finalizers {
             return None;
         }
@@ -99,7 +138,7 @@ impl Scope<'_> {
     }
 }
 
-impl Drop for Scope<'_> {
+impl Drop for Scope {
     fn drop(&mut self) {
         if !self.ended {
             self.ctx.signal(|state| state.cancelled = true);

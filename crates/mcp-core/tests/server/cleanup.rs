@@ -1,8 +1,9 @@
 use mcp_core::server::{Context, NoArguments, Outcome, ServerTool, ToolError};
+use mcp_core::types::InputRequest;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use crate::peer::tools::{Confirm, Message};
+use crate::peer::tools::Message;
 use crate::peer::*;
 
 fn report(ctx: &Context, outcomes: &mpsc::UnboundedSender<Outcome>) {
@@ -19,7 +20,7 @@ async fn clean_up_knows_the_outcome_and_runs_before_the_reply() {
             match message.as_str() {
                 "error" => Err(ToolError::new("no")),
                 "panic" => panic!("no"),
-                "ask" => Ok(ctx.elicit::<Confirm>("confirm", "?").await.map(drop)?),
+                "ask" => Err(ctx.input_required([("where", InputRequest::ListRoots)], None)),
                 "failed commit" => {
                     ctx.defer(async |_| Err(ToolError::new("The commit failed.")));
                     Ok(())

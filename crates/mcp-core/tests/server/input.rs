@@ -21,11 +21,31 @@ fn yes(_: &Value) -> Value {
     accept(json!({"ok": true}))
 }
 
+/// The response, the asks and the counter.
+type Conversation = (Value, Vec<Value>, u32);
+
+async fn in_both_eras<F, T, M>(handler: fn(Context, Counter) -> F, answer: fn(&Value) -> Value) -> Conversation
+where
+    F: Future<Output = Result<T, ToolError>> + Send + 'static,
+    T: ToolOutput<M>,
+{
+    converse_in_both_eras(handler, answer, false).await
+}
+
+async fn replayed<F, T, M>(handler: fn(Context, Counter) -> F, answer: fn(&Value) -> Value) -> Conversation
+where
+    F: Future<Output = Result<T, ToolError>> + Send + 'static,
+    T: ToolOutput<M>,
+{
+    converse_in_both_eras(handler, answer, true).await
+}
+
 /// Calls `handler` as a tool in both eras, each with a fresh counter, and requires the same conversation of both.
-async fn in_both_eras<F, T, M>(
+async fn converse_in_both_eras<F, T, M>(
     handler: fn(Context, Counter) -> F,
     answer: fn(&Value) -> Value,
-) -> (Value, Vec<Value>, u32)
+    replay: bool,
+) -> Conversation
 where
     F: Future<Output = Result<T, ToolError>> + Send + 'static,
     T: ToolOutput<M>,
@@ -34,12 +54,12 @@ where
     for revision in [LEGACY, MODERN] {
         let counter = Counter::default();
         let shared = counter.clone();
-        let server = server_of(ServerTool::new("tool", move |_: NoArguments, ctx| handler(ctx, shared.clone())));
-        let (response, asks) =
-            Peer::new(&server, revision).await.converse("tools/call", json!({"name": "tool"}), answer).await;
+        let tool = ServerTool::new("tool", move |_: NoArguments, ctx| handler(ctx, shared.clone()));
+        let mut peer = Peer::new(&server_of(tool.replay(replay)), revision).await;
+        let (response, asks) = peer.converse("tools/call", json!({"name": "tool"}), answer).await;
         runs.push((response, asks, counter.load(SeqCst)));
     }
-    let essence = |(response, asks, count): &(Value, Vec<Value>, u32)| {
+    let essence = |(response, asks, count): &Conversation| {
         (response["result"]["isError"].clone(), response["error"]["code"].clone(), asks.len(), *count)
     };
     assert_eq!(essence(&runs[0]), essence(&runs[1]), "{runs:#?}");
@@ -54,8 +74,9 @@ async fn a_step_runs_once_however_many_rounds_follow() {
         let second: Confirm = ctx.elicit("second", "Sure?").await?;
         Ok(format!("{ticket} {} {}", first.ok, second.ok))
     };
-    let (response, asks, steps) = in_both_eras(handler, yes).await;
-    assert_eq!((text(&response), asks.len(), steps), ("7 true true", 2, 1));
+    for (response, asks, steps) in [in_both_eras(handler, yes).await, replayed(handler, yes).await] {
+        assert_eq!((text(&response), asks.len(), steps), ("7 true true", 2, 1));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -74,30 +95,102 @@ async fn asks_made_together_travel_together_and_wait_for_a_running_step() {
         let (slow, answers) = tokio::join!(slow, asks);
         slow.and(Ok(answers?.len()))
     };
-    let (response, _, count) = in_both_eras(handler, yes).await;
+    let (response, _, count) = replayed(handler, yes).await;
     assert_eq!((text(&response), count), ("50", 102), "two runs and one step");
+    // One by one, they would be over the limit on rounds.
+    let (response, _, count) = in_both_eras(handler, yes).await;
+    assert_eq!((text(&response), count), ("50", 101), "one run and one step");
 }
 
 #[tokio::test]
-async fn an_ask_inside_a_step_ends_the_round() {
+async fn a_step_can_ask() {
     let handler = |ctx: Context, _| async move {
         ctx.step("outer", async { Ok(ctx.elicit::<Confirm>("inner", "?").await?.ok) }).await
     };
     assert_eq!(text(&in_both_eras(handler, yes).await.0), "true");
+    assert_eq!(text(&replayed(handler, yes).await.0), "true");
 }
 
 #[tokio::test]
-async fn the_end_of_a_round_cannot_be_swallowed_even_on_a_thread() {
-    let acted = Counter::default();
-    let counter = acted.clone();
-    let server = server_of(ServerTool::blocking("tool", move |_: NoArguments, ctx| {
-        let _ignored = ctx.block_on(ctx.elicit::<Confirm>("confirm", "?"));
-        Ok(counter.fetch_add(1, SeqCst))
-    }));
-    for (earlier, revision) in [MODERN, LEGACY].into_iter().enumerate() {
-        let (response, _) =
-            Peer::new(&server, revision).await.converse("tools/call", json!({"name": "tool"}), yes).await;
-        assert_eq!(text(&response), earlier.to_string());
+async fn a_replay_need_not_meet_what_lies_within_a_recorded_step() {
+    let handler = |ctx: Context, steps: Counter| async move {
+        let inner = async {
+            ctx.step("inner", async { Ok(steps.fetch_add(1, SeqCst)) }).await?;
+            Ok(ctx.elicit::<Confirm>("first", "?").await?.ok)
+        };
+        Ok(ctx.step("outer", inner).await? && ctx.elicit::<Confirm>("second", "?").await?.ok)
+    };
+    let (response, asks, steps) = replayed(handler, yes).await;
+    assert_eq!((text(&response), asks.len(), steps), ("true", 2, 1));
+}
+
+/// Asks about each of four tickets that is still open, and closes it. The counter is the number of closed tickets.
+async fn close_tickets(ctx: Context, closed: Counter, describe: fn(u32) -> (String, String)) -> Result<u32, ToolError> {
+    for (index, ticket) in (closed.load(SeqCst)..4).enumerate() {
+        let (key, question) = describe(ticket);
+        let key = key.replace("INDEX", &index.to_string());
+        ctx.elicit::<Confirm>(&key, question).await?;
+        ctx.step(&key, async { Ok(closed.fetch_add(1, SeqCst)) }).await?;
+    }
+    Ok(4)
+}
+
+#[tokio::test]
+async fn a_replay_that_strays_from_its_journal_fails_and_says_where() {
+    let by_index = |ctx, closed| close_tickets(ctx, closed, |ticket| ("INDEX".into(), format!("Close {ticket}?")));
+    let (response, _, closed) = replayed(by_index, yes).await;
+    assert_error(&response, -32603, r#"the question "0" has changed"#);
+    assert_error(&response, -32603, "inside `ctx.step`");
+    assert_eq!(closed, 1);
+
+    let by_ticket = |ctx, closed| close_tickets(ctx, closed, |ticket| (format!("t{ticket}"), "Close?".into()));
+    assert_error(&replayed(by_ticket, yes).await.0, -32603, r#"never came to the recorded step "t0""#);
+
+    let all_alike = |ctx, closed| close_tickets(ctx, closed, |_| ("INDEX".into(), "Close?".into()));
+    assert_error(&replayed(all_alike, yes).await.0, -32603, r#"never came to the answered question "2""#);
+}
+
+#[tokio::test]
+async fn a_handler_cannot_swallow_the_failure_of_its_replay() {
+    let handler = |ctx: Context, runs: Counter| async move {
+        let price = runs.fetch_add(1, SeqCst).max(1);
+        let _ignored = ctx.elicit::<Confirm>("pay", format!("Pay {price}?")).await;
+        ctx.step("charge", async { Ok(()) }).await?;
+        Ok(ctx.elicit::<Confirm>("receipt", "?").await.is_ok())
+    };
+    assert_error(&replayed(handler, yes).await.0, -32603, r#"the question "pay" has changed"#);
+}
+
+#[tokio::test]
+async fn the_idempotency_key_is_one_for_each_call() {
+    let handler = |ctx: Context, _| async move {
+        let first: String = ctx.step("key", async { Ok(ctx.idempotency_key()) }).await?;
+        ctx.elicit::<Confirm>("confirm", "?").await?;
+        assert_eq!(ctx.idempotency_key(), first);
+        Ok(first)
+    };
+    let calls = [in_both_eras(handler, yes).await, replayed(handler, yes).await, replayed(handler, yes).await];
+    let keys: std::collections::HashSet<_> = calls.iter().map(|(response, ..)| text(response)).collect();
+    assert_eq!(keys.len(), 3);
+}
+
+#[tokio::test]
+async fn a_blocking_handler_waits_or_is_told_that_its_run_has_ended() {
+    for (replay, expected) in [(false, vec![Ok(true)]), (true, vec![Err(InputError::Ended), Ok(true)])] {
+        for revision in [MODERN, LEGACY] {
+            let (report, seen) = std::sync::mpsc::channel();
+            let tool = ServerTool::blocking("tool", move |_: NoArguments, ctx| {
+                let both = async { tokio::try_join!(ctx.elicit::<Confirm>("a", "?"), ctx.elicit::<Confirm>("b", "?")) };
+                let answer = ctx.block_on(both).map(|(a, b)| a.ok && b.ok);
+                report.send(answer.clone())?;
+                Ok(answer?)
+            });
+            // The two asks must travel together.
+            let server = builder().add(tool.replay(replay)).limits(|limits| limits.max_input_rounds = 1);
+            let mut peer = Peer::new(&server.build().unwrap(), revision).await;
+            assert_eq!(text(&peer.converse("tools/call", json!({"name": "tool"}), yes).await.0), "true");
+            assert_eq!(seen.try_iter().collect::<Vec<_>>(), expected);
+        }
     }
 }
 
@@ -121,17 +214,17 @@ async fn refusals_are_typed_and_a_wrong_answer_is_an_error() {
 }
 
 #[tokio::test]
-async fn a_question_that_changed_is_asked_again_up_to_the_limit() {
+async fn a_replayed_question_that_changed_is_asked_again_up_to_the_limit() {
     let once = |ctx: Context, runs: Counter| async move {
         Ok(ctx.elicit::<Confirm>("pay", if runs.fetch_add(1, SeqCst) == 0 { "Pay 5?" } else { "Pay 500?" }).await?.ok)
     };
-    let (_, asks, _) = in_both_eras(once, yes).await;
+    let (_, asks, _) = replayed(once, yes).await;
     assert_eq!(asks.iter().map(|ask| &ask["params"]["message"]).collect::<Vec<_>>(), ["Pay 5?", "Pay 500?"]);
 
     let always = |ctx: Context, runs: Counter| async move {
         Ok(ctx.elicit::<Confirm>("pay", runs.fetch_add(1, SeqCst).to_string()).await?.ok)
     };
-    let (response, asks, _) = in_both_eras(always, yes).await;
+    let (response, asks, _) = replayed(always, yes).await;
     assert_error(&response, -32603, "max_input_rounds");
     assert_eq!(asks.len(), 32);
 }

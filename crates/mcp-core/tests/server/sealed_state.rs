@@ -11,11 +11,12 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::peer::tools::Message;
+use crate::peer::tools::{Confirm, Message};
 use crate::peer::*;
 
 fn confirming() -> ServerBuilder {
-    builder().add(tools::confirm()).add(tools::confirm().define(|tool| tool.name = "twin".into()))
+    let confirm = tools::confirm().replay(true);
+    builder().add(confirm.clone()).add(confirm.define(|tool| tool.name = "twin".into()))
 }
 
 async fn call_as(server: &Server, subject: &str, params: &Value) -> Value {
@@ -57,10 +58,60 @@ async fn state_is_good_only_for_its_own_call() {
         assert_error(&call_as(&server, "user-a", &params).await, -32602, "requestState");
     }
     assert_error(&call_as(&server, "user-b", &good).await, -32602, "requestState");
-    let reordered = changed("arguments", json!({"other": 1, "message": "Delete?"}));
-    assert_eq!(text(&call_as(&server, "user-a", &reordered).await), "true");
     let unanswered = call_as(&server, "user-a", &changed("inputResponses", json!({"stray": {}}))).await;
     assert!(unanswered["result"]["inputRequests"]["confirm"].is_object());
+    let mut reordered = changed("arguments", json!({"other": 1, "message": "Delete?"}));
+    assert_error(&call_as(&server, "user-a", &reordered).await, -32602, "good only once");
+    reordered["requestState"] = unanswered["result"]["requestState"].clone();
+    assert_eq!(text(&call_as(&server, "user-a", &reordered).await), "true");
+}
+
+#[tokio::test]
+async fn state_is_good_only_in_its_own_tenant() {
+    for server in [confirming().build().unwrap(), server_of(tools::confirm())] {
+        let call_in = async |organisation: &str, params: &Value| {
+            let claims = json!({ "org_id": organisation }).as_object().unwrap().clone();
+            let caller = Caller::default().with_principal(Principal::new("issuer", "user-a").with_claims(claims));
+            Peer::with(&server, MODERN, json!({"elicitation": {}}), caller)
+                .await
+                .request("tools/call", params.clone())
+                .await
+        };
+        let mut params = json!({"name": "confirm", "arguments": {"message": "Wipe?"}});
+        params["requestState"] = call_in("first", &params).await["result"]["requestState"].clone();
+        params["inputResponses"] = json!({"confirm": accept(json!({"ok": true}))});
+        assert_error(&call_in("second", &params).await, -32602, "requestState");
+        assert_eq!(text(&call_in("first", &params).await), "true");
+    }
+}
+
+#[tokio::test]
+async fn each_of_many_rounds_is_good_once_on_any_replica() {
+    let backplane = InProcess::default();
+    let [a, b] = [(); 2].map(|()| confirming().backplane(backplane.clone()).build().unwrap());
+    let mut rounds = Vec::new();
+    for _ in 0..600 {
+        rounds.push(second_round(&a).await);
+    }
+    for params in &rounds {
+        let (first, second) = tokio::join!(call_as(&b, "user-a", params), call_as(&a, "user-a", params));
+        let (answered, refused) = if first.get("result").is_some() { (first, second) } else { (second, first) };
+        assert_eq!(text(&answered), "true");
+        assert_error(&refused, -32602, "good only once");
+    }
+}
+
+#[tokio::test]
+async fn a_round_that_is_refused_before_its_handler_starts_can_be_sent_again() {
+    let ask =
+        async |Message { message }, ctx: Context| Ok(ctx.elicit::<Confirm>("confirm", message).await.map(drop)?);
+    let server = server_of(tools::confirm().asks_first(ask));
+    let good = second_round(&server).await;
+    let mut misfit = good.clone();
+    misfit["inputResponses"] = json!({"confirm": accept(json!({"ok": 7}))});
+    assert_error(&call_as(&server, "user-a", &misfit).await, -32602, "confirm.ok");
+    assert_eq!(text(&call_as(&server, "user-a", &good).await), "true");
+    assert_error(&call_as(&server, "user-a", &good).await, -32602, "good only once");
 }
 
 /// A tool and a prompt of the same name. Each seals `kept`, and gives back what it opens.
@@ -116,14 +167,14 @@ proptest! {
     }
 }
 
-/// Format 1, written out apart from the SDK. In a rolling upgrade, replicas of two releases open each other's state.
-mod format_1 {
+/// Format 2, written out apart from the SDK. In a rolling upgrade, replicas of two releases open each other's state.
+mod format_2 {
     use super::*;
 
     const KEY: [u8; 32] = [7; 32];
-    const BINDING: &[u8] = br#"["test","6:issuer:user-a","tools/call","confirm",null,{"message":"Delete?","other":1}]"#;
-    const JOURNAL: &[u8] =
-        br#"{"rounds":1,"questions":{"confirm":{"fingerprint":null,"round":1,"answer":null}},"state":"kept"}"#;
+    const BINDING: &[u8] = br#"["test","6:issuer:user-a","tools/call","confirm",null]{"message""Delete?","other"1,}"#;
+    const JOURNAL: &[u8] = br#"{"journal": {"round": {"issuer": "a", "number": 0}, "journal":
+        {"rounds":1,"questions":{"confirm":{"fingerprint":null,"round":1,"answer":null}},"state":"kept"}}}"#;
 
     fn millis_in(time: Duration) -> u64 {
         (SystemTime::UNIX_EPOCH.elapsed().unwrap() + time).as_millis() as u64
@@ -138,14 +189,14 @@ mod format_1 {
         let lifetime = Duration::from_secs(15 * 60);
         let (earliest, params) = (millis_in(lifetime), second_round(&server()).await);
         let token = BASE64.decode(params["requestState"].as_str().unwrap()).unwrap();
-        let (nonce, msg) = token.strip_prefix(&[1]).unwrap().split_first_chunk::<24>().unwrap();
+        let (nonce, msg) = token.strip_prefix(&[2]).unwrap().split_first_chunk::<24>().unwrap();
         let plain = XChaCha20Poly1305::new(&KEY.into()).decrypt(&(*nonce).into(), Payload { msg, aad: BINDING });
         let expiry = u64::from_be_bytes(*plain.unwrap().first_chunk().unwrap());
         assert!((earliest..=millis_in(lifetime)).contains(&expiry));
     }
 
     #[tokio::test]
-    async fn state_opens_until_its_expiry_and_a_newer_format_is_named() {
+    async fn state_opens_until_its_expiry_and_another_format_is_named() {
         let server = server();
         let mut params = second_round(&server).await;
         let mut open = async |format: u8, expiry: u64| {
@@ -154,9 +205,9 @@ mod format_1 {
             params["requestState"] = BASE64.encode([&[format], &nonce[..], &sealed.unwrap()].concat()).into();
             call_as(&server, "user-a", &params).await
         };
-        assert_eq!(text(&open(1, millis_in(Duration::from_secs(600))).await), "true");
-        assert_error(&open(1, millis_in(Duration::ZERO)).await, -32602, "state_lifetime");
-        assert_error(&open(2, u64::MAX).await, -32602, "newer release");
+        assert_eq!(text(&open(2, millis_in(Duration::from_secs(600))).await), "true");
+        assert_error(&open(2, millis_in(Duration::ZERO)).await, -32602, "state_lifetime");
+        assert_error(&open(3, u64::MAX).await, -32602, "another release");
     }
 }
 

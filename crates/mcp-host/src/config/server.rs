@@ -42,6 +42,8 @@ limit_settings! {
     max_input_rounds: NonZeroUsize;
     state_lifetime: Duration;
     answer_timeout: Duration;
+    max_waiting_calls: usize;
+    max_waiting_bytes: usize;
     max_listen_streams: usize;
     max_subscriptions: usize;
     shutdown_drain: Duration;

@@ -27,7 +27,7 @@ impl Resolver {
         let address = Arc::as_ptr(&scope).addr();
         lock(&services.0.open).insert(address, ctx.clone());
         // Every user of the scope defers its end, and the innermost one ends it. A transaction that middleware
-        // began is thus still rolled back before a handler that joined it runs again.
+        // began thus ends with the run of a handler that joined it.
         let (ending, request, container) = (scope.clone(), ctx.clone(), services.0.clone());
         let unended = container.unended.subscribe();
         ctx.defer(async move |outcome| {

@@ -63,12 +63,13 @@ async fn each_way_for_a_handler_to_end_has_its_outcome() -> Result<()> {
         let host = host.middleware(Timeout::new(10 * SECOND));
         let client = host.test_client().revision(revision).accept(json!({"ok": true})).await?;
         let asked: &[_] = if revision.is_modern() { &["input_required", "success"] } else { &["success"] };
-        let cases: [(Value, &[&str]); 7] = [
+        let cases: [(Value, &[&str]); 8] = [
             (json!("succeed"), &["success"]),
             (json!("fail"), &["tool_failure"]),
             (json!("break"), &["tool_failure"]),
             (json!([]), &["tool_failure"]),
             (json!("refuse"), &["error -32600"]),
+            (json!("panic"), &["panic -32603"]),
             (json!("hang"), &["timeout"]),
             (json!("ask"), asked),
         ];

@@ -141,7 +141,7 @@ async fn a_named_file_must_exist() {
 
 #[tokio::test]
 async fn hosts_with_one_sealing_key_continue_each_others_calls() -> Result<()> {
-    #[mcp_tool]
+    #[mcp_tool(replay)]
     async fn ask(ctx: Context) -> Result<String, ToolError> {
         Ok(ctx.elicit::<Confirm>("sure", "Sure?").await?.ok.to_string())
     }

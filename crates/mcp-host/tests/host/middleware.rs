@@ -51,8 +51,8 @@ async fn a_timeout_counts_each_round_and_not_the_wait_for_the_user() -> Result<(
     for revision in ERAS {
         let client = host().0.middleware(TEN_SECONDS).add(ask_tool()).test_client().revision(revision);
         let client = client.client(|client| client.on_elicit(slow_user)).await?;
-        assert_eq!(client.call("ask", json!({"after": 3})).await?.text(), "true");
-        assert!(client.call("ask", json!({"after": 5})).await?.text().contains("(timeout)"));
+        assert_eq!(client.call("ask", json!({"after": 9})).await?.text(), "true");
+        assert!(client.call("ask", json!({"after": 11})).await?.text().contains("(timeout)"));
     }
     Ok(())
 }
@@ -124,5 +124,29 @@ async fn a_filter_hides_a_tool_and_makes_the_list_private() -> Result<()> {
     let stranger = stranger.anonymous().await?;
     assert!(stranger.list_tools().await?.is_empty());
     assert!(stranger.call("nap", json!({"seconds": 0})).await.unwrap_err().to_string().contains("Unknown tool"));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_for_the_user_takes_no_slot() -> Result<()> {
+    #[mcp_tool]
+    async fn ask(ctx: Context) -> Result<bool, ToolError> {
+        Ok(ctx.elicit::<Confirm>("sure", "Sure?").await?.ok)
+    }
+
+    let slow_user = async |_| {
+        sleep(Duration::from_secs(30)).await;
+        Ok(ElicitResult::accept(json!({"ok": true}))?)
+    };
+    for revision in ERAS {
+        let client = host().0.middleware(ConcurrencyLimit::new(1)).add(ask_tool()).test_client().revision(revision);
+        let client = client.client(|client| client.on_elicit(slow_user)).await?;
+        let meanwhile = async {
+            sleep(Duration::from_secs(1)).await;
+            client.call("ask", ()).await
+        };
+        let (first, second) = tokio::try_join!(client.call("ask", ()), meanwhile)?;
+        assert_eq!([first.text(), second.text()], ["true", "true"]);
+    }
     Ok(())
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_core::client::ClientBuilder;
 use mcp_core::server::{Context, FromContext, Next, Outcome, ToolError};
+use mcp_core::types::ElicitResult;
 use mcp_core::{Result, mcp_tool};
 use mcp_host::{HostBuilder, Inject, Timeout};
 use serde_json::json;
@@ -34,25 +36,36 @@ async fn work(how: &str, transaction: Inject<Transaction>, ctx: Context) -> Resu
         "panic" => panic!("a bug"),
         "hang" => std::future::pending().await,
         "ask" => Ok(ctx.elicit::<Confirm>("sure", "Sure?").await?.ok.to_string()),
+        "ask and hang" => {
+            ctx.elicit::<Confirm>("sure", "Sure?").await?;
+            std::future::pending().await
+        }
         _ => Ok("done".into()),
     }
 }
 
+fn agreeing(client: ClientBuilder) -> ClientBuilder {
+    client.on_elicit(async |_| Ok(ElicitResult::accept(json!({"ok": true}))?))
+}
+
 fn transactional() -> (HostBuilder, Arc<Log>) {
     let (host, log) = host();
-    (host.scoped(Transaction::begin).dispose(Transaction::end).add(work_tool()), log)
+    let replayed = work_tool().replay(true).define(|tool| tool.name = "replayed".into());
+    (host.scoped(Transaction::begin).dispose(Transaction::end).add([work_tool(), replayed]), log)
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_outcome_is_known_before_the_reply() -> Result<()> {
     for revision in ERAS {
         let (host, log) = transactional();
-        let client = host.test_client().revision(revision).accept(json!({"ok": true})).await?;
+        let client = host.test_client().revision(revision).client(agreeing).await?;
         for (how, outcome) in [("succeed", "Success"), ("fail", "Error"), ("panic", "Panic")] {
             let _reply = client.call("work", json!({ "how": how })).await;
             assert_eq!(log.take(), ["begin", "work", outcome]);
         }
         assert_eq!(client.call("work", json!({"how": "ask"})).await?.text(), "true");
+        assert_eq!(log.take(), ["begin", "work", "Success"]);
+        assert_eq!(client.call("replayed", json!({"how": "ask"})).await?.text(), "true");
         assert_eq!(log.take(), ["begin", "work", "InputRound", "begin", "work", "Success"]);
     }
     Ok(())
@@ -86,10 +99,15 @@ async fn a_rollback_may_take_longer_than_the_drain_that_cut_its_call_off() -> Re
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_times_out_is_rolled_back_before_the_reply() -> Result<()> {
-    let (host, log) = transactional();
-    let client = host.middleware(Timeout::new(Duration::from_secs(5))).test_client().await?;
-    assert_eq!(client.call("work", json!({"how": "hang"})).await?.is_error, Some(true));
-    assert_eq!(log.take(), ["begin", "work", "Cancelled"]);
+    for revision in ERAS {
+        let (host, log) = transactional();
+        let host = host.middleware(Timeout::new(Duration::from_secs(5)));
+        let client = host.test_client().revision(revision).client(agreeing).await?;
+        for how in ["hang", "ask and hang"] {
+            assert_eq!(client.call("work", json!({ "how": how })).await?.is_error, Some(true));
+            assert_eq!(log.take(), ["begin", "work", "Cancelled"]);
+        }
+    }
     Ok(())
 }
 
@@ -121,9 +139,13 @@ async fn a_transaction_that_middleware_began_ends_with_the_handler_that_joined_i
             }
             next.run().await
         });
-        let client = host.test_client().revision(revision).accept(json!({"ok": true})).await?;
-        client.call("work", json!({"how": "ask"})).await?;
+        let client = host.test_client().revision(revision).client(agreeing).await?;
+        client.call("replayed", json!({"how": "ask"})).await?;
         assert_eq!(log.take(), ["begin", "work", "InputRound", "begin", "work", "Success"]);
+        client.call("work", json!({"how": "ask"})).await?;
+        // The request that brings a modern client's answer passes the middleware too, and has a scope of its own.
+        let expected = if revision.is_modern() { "begin work begin Success Success" } else { "begin work Success" };
+        assert_eq!(log.take().join(" "), expected);
     }
     Ok(())
 }
@@ -157,7 +179,7 @@ async fn work_outside_a_request_gets_a_scope_of_its_own() -> Result<()> {
 
 #[tokio::test(start_paused = true)]
 async fn a_step_never_records_a_write_that_a_round_rolls_back() -> Result<()> {
-    #[mcp_tool]
+    #[mcp_tool(replay)]
     async fn reserve(how: &str, log: Inject<Log>, ctx: Context) -> Result<String, ToolError> {
         let begin = || Inject::<Transaction>::from_context(&ctx);
         let write = async {
@@ -182,11 +204,31 @@ async fn a_step_never_records_a_write_that_a_round_rolls_back() -> Result<()> {
             ("before", true, "write begin InputRound begin Success"),
         ] {
             let (host, log) = transactional();
-            let client = host.add(reserve_tool()).test_client().revision(revision).accept(json!({"ok": true})).await?;
+            let client = host.add(reserve_tool()).test_client().revision(revision).client(agreeing).await?;
             let text = client.call("reserve", json!({ "how": how })).await?.text();
             assert!(text.contains(if succeeds { "true" } else { "Transaction` is rolled back" }), "{how}: {text}");
             assert_eq!(log.take().join(" "), events);
         }
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_waits_may_take_a_step_in_a_transaction_unless_it_has_to_run_again() -> Result<()> {
+    #[mcp_tool]
+    async fn reserve(again: bool, _transaction: Inject<Transaction>, ctx: Context) -> Result<bool, ToolError> {
+        ctx.step("write", async { Ok(()) }).await?;
+        let Confirm { ok } = ctx.elicit("sure", "Sure?").await?;
+        if again { Err(ctx.input_required::<&str>([], Some("later".into()))) } else { Ok(ok) }
+    }
+
+    for revision in ERAS {
+        let (host, log) = transactional();
+        let client = host.add(reserve_tool()).test_client().revision(revision).client(agreeing).await?;
+        assert_eq!(client.call("reserve", json!({"again": false})).await?.text(), "true");
+        assert_eq!(log.take(), ["begin", "Success"]);
+        client.call("reserve", json!({"again": true})).await.unwrap_err();
+        assert_eq!(log.take(), ["begin", "InputRound"]);
     }
     Ok(())
 }

@@ -2,16 +2,18 @@
 
 use std::sync::{Arc, OnceLock};
 
+use mcp_core::server::records::Records;
 use mcp_core::server::{Backplane, Event, Inbox, SealingKey, ServerBuilder, ServerExtension};
 use mcp_core::{BoxError, BoxFuture, Error};
 
 use super::bus::{Bus, Message};
 use super::sealing::Keyring;
-use super::{Redis, RedisEventStore, RedisSessionStore};
+use super::{Redis, RedisEventStore, RedisRecords, RedisSessionStore};
 use crate::server::store::Stores;
 use crate::task::Task;
 
-/// Servers of one name on one Redis are replicas of each other. They share the backplane, the sealing keys and, in
+/// Servers of one name on one Redis are replicas of each other. They share the backplane, the sealing keys, the
+/// records and, in
 /// `sessions` mode, sessions and resumable streams.
 impl ServerExtension for Redis {
     fn register(self, builder: ServerBuilder) -> ServerBuilder {
@@ -20,7 +22,8 @@ impl ServerExtension for Redis {
         let sessions = RedisSessionStore::new(&self, &builder.info().name);
         let stores = Stores::new(sessions, RedisEventStore::on_bus(&self, keys.clone(), bus.clone()));
         let sealing = Arc::new(Sealing::default());
-        let backplane = RedisBackplane { bus: bus.clone(), sealing: sealing.clone() };
+        let records = RedisRecords::new(&self, &builder.info().name);
+        let backplane = RedisBackplane { bus: bus.clone(), sealing: sealing.clone(), records };
         builder.backplane(backplane).attach(stores).attach(self.clone()).on_build(move |server| {
             let outside = |_| Error::Setup("a server that uses Redis must be built inside a Tokio runtime".into());
             tokio::runtime::Handle::try_current().map_err(outside)?;
@@ -35,6 +38,7 @@ impl ServerExtension for Redis {
 struct RedisBackplane {
     bus: Arc<Bus>,
     sealing: Arc<Sealing>,
+    records: RedisRecords,
 }
 
 /// Filled in once the server's limits are final.
@@ -55,6 +59,17 @@ impl Backplane for RedisBackplane {
 
     fn publish(&self, event: Event) -> BoxFuture<'_, Result<(), BoxError>> {
         Box::pin(async { Ok(self.bus.publish(&Message::Event(event)).await?) })
+    }
+
+    fn send<'a>(&'a self, replica: &'a str, event: Event) -> BoxFuture<'a, Result<bool, BoxError>> {
+        Box::pin(async {
+            self.bus.send(replica, &Message::Event(event)).await?;
+            Ok(true)
+        })
+    }
+
+    fn records(&self) -> &dyn Records {
+        &self.records
     }
 
     fn sealing_keys(&self) -> BoxFuture<'_, Result<Arc<[SealingKey]>, BoxError>> {

@@ -21,6 +21,7 @@ mod host;
 mod keys;
 mod link;
 mod lua;
+mod records;
 mod script;
 mod sealing;
 mod sessions;
@@ -35,6 +36,7 @@ pub use events::RedisEventStore;
 #[doc(hidden)]
 pub use keys::Keys;
 use link::Link;
+pub use records::RedisRecords;
 // What is hidden here is for `mcp-tasks`, and would tie users to our version of the `redis` crate.
 #[doc(hidden)]
 pub use redis::{Cmd, FromRedisValue, ToRedisArgs, Value, cmd};

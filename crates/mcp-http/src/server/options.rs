@@ -1,17 +1,17 @@
 //! What can be chosen about an endpoint.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use mcp_core::BoxFuture;
-use mcp_core::lock;
-use mcp_core::server::{Server, ServerBuilder};
+use mcp_core::server::Server;
 
 use super::{Authenticator, HttpLimits, SessionEnd, SessionStart};
 
 /// The settings of an endpoint. Give them to [`Endpoint::new`](super::Endpoint::new), or
-/// [attach](ServerBuilder::attach) them to the server. Mistakes are reported when it is mounted.
+/// [attach](mcp_core::server::ServerBuilder::attach) them to the server, which [merges](Self::merge) all that it is
+/// given. Mistakes are reported when it is mounted.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct HttpOptions {
@@ -29,10 +29,6 @@ pub struct HttpOptions {
     pub(super) on_start: Vec<Hook<SessionStart>>,
     pub(super) on_end: Vec<Hook<(Arc<str>, SessionEnd)>>,
 }
-
-/// The options of every call of a host's `http`, merged.
-#[derive(Default)]
-struct Added(Mutex<HttpOptions>);
 
 type Retain = dyn Fn(&str) -> bool + Send + Sync;
 pub(super) type Hook<T> = Arc<dyn Fn(T) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -161,24 +157,7 @@ impl HttpOptions {
 
     /// All the options that `server` was given.
     pub(super) fn of(server: &Server) -> Self {
-        let attached = server.attachments().get::<Self>().cloned().unwrap_or_default();
-        match server.attachments().get::<Added>() {
-            Some(Added(added)) => attached.merge(lock(added).clone()),
-            None => attached,
-        }
-    }
-
-    /// Gives them to a server, beside those that it has.
-    #[cfg_attr(not(feature = "host"), expect(dead_code, reason = "only a host's builder has `http`"))]
-    pub(super) fn add_to(self, server: ServerBuilder) -> ServerBuilder {
-        // A builder does not show its attachments, so the merging waits for the server.
-        server.attach(Added::default()).on_build(|server| {
-            if let Some(Added(added)) = server.attachments().get() {
-                let mut added = lock(added);
-                *added = std::mem::take(&mut *added).merge(self);
-            }
-            Ok(())
-        })
+        server.attachments().all::<Self>().cloned().fold(Self::default(), Self::merge)
     }
 
     fn add_authenticator(&mut self, authenticator: Arc<dyn Authenticator>) {

@@ -33,6 +33,7 @@ async fn what_either_set_of_options_protects_stays_protected() {
     let hosts = [
         host().http(guard()).http(other()),
         host().http(other()).http(guard()),
+        host().server(|server| server.attach(guard()).attach(other())),
         host().plugin(WithOptions(other())).http(guard()),
         host().server(|server| server.attach(guard())).http(other()),
         host().http(guard()).server(|server| server.attach(other())),

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use http::Method;
+use mcp_core::server::records::Records;
 use mcp_core::server::{Backplane, Context, Event, InProcess, Inbox, NoArguments, SealingKey, ServerTool};
 use mcp_core::{BoxError, BoxFuture};
 use mcp_http::server::HttpOptions;
@@ -138,6 +139,10 @@ impl Backplane for Repeating {
 
     fn sealing_keys(&self) -> BoxFuture<'_, Result<Arc<[SealingKey]>, BoxError>> {
         self.0.sealing_keys()
+    }
+
+    fn records(&self) -> &dyn Records {
+        self.0.records()
     }
 }
 

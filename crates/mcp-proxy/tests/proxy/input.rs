@@ -97,16 +97,20 @@ async fn a_round_that_is_sent_twice_does_not_run_the_call_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_that_wait_for_input_are_bounded_until_they_expire() {
+async fn calls_that_wait_for_input_are_bounded() {
     let server = upstream().add(interview());
-    let rig = Rig::limited((MODERN, MODERN), parrot(), server, |limits| limits.max_running_requests = 2).await;
-    let begin = || rig.host.call("interview", json!({"word": "a"})).once();
-    for _ in 0..2 {
-        assert!(matches!(begin().await, Ok(Round::InputRequired(_))));
+    let rig = Rig::limited((MODERN, MODERN), parrot(), server, |limits| limits.max_waiting_calls = 2).await;
+    let call = || rig.host.call("interview", json!({"word": "a"}));
+    let mut rounds = Vec::new();
+    for _ in 0..3 {
+        let Ok(Round::InputRequired(asked)) = call().once().await else { panic!("nothing was asked") };
+        let answers = rig.host.answer(asked.input_requests.unwrap()).await.unwrap();
+        rounds.push(call().with_input(answers, asked.request_state));
     }
-    assert_eq!(begin().await.unwrap_err().code(), Some(ErrorCode::BUSY));
-    tokio::time::sleep(Duration::from_secs(15 * 60 + 1)).await;
-    assert!(matches!(begin().await, Ok(Round::InputRequired(_))));
+    assert_eq!(rounds.remove(0).await.unwrap_err().code(), Some(ErrorCode::INVALID_PARAMS));
+    for round in rounds {
+        assert_eq!(round.await.unwrap().text(), "a! a!!");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -58,6 +58,10 @@ impl SavedCall {
         })
     }
 
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.caller, SavedCaller::Local)
+    }
+
     /// The call as a modern request, whichever era it came from, so that nothing is lost from its result.
     /// `label` is its request id.
     pub(super) fn replay(self, label: &str, tool: &str) -> Result<(Request, Caller), RpcError> {

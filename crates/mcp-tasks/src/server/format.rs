@@ -4,8 +4,10 @@ use mcp_core::jsonrpc::{ErrorCode, RpcError};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-/// That of a task's state covers its steps.
-const FORMAT: u32 = 1;
+use super::state::State;
+
+/// The newest format that this release reads. The format of a task's state is also that of its steps.
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -14,7 +16,16 @@ struct Versioned<T> {
 }
 
 pub(super) fn encode(value: &impl Serialize) -> String {
-    serde_json::to_string(&Versioned { format: FORMAT, value }).expect("a task is made of JSON")
+    encode_as(1, value)
+}
+
+/// Format 2 adds a handler that waits in memory. A release that knew nothing of that would start the handler again.
+pub(super) fn encode_state(state: &State) -> String {
+    encode_as(if state.held.is_some() { 2 } else { 1 }, state)
+}
+
+fn encode_as(format: u32, value: &impl Serialize) -> String {
+    serde_json::to_string(&Versioned { format, value }).expect("a task is made of JSON")
 }
 
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, RpcError> {

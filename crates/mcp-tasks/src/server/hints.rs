@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, future};
 use mcp_core::json::JsonObject;
 use mcp_core::server::{Listener, Server};
@@ -44,7 +45,7 @@ pub(super) fn cancelled(server: &Server, id: &str) -> impl Future<Output = ()> +
 /// Says when to read some tasks again.
 pub(super) struct Watch {
     hints: Listener,
-    polls: Interval,
+    polls: Option<Interval>,
 }
 
 impl Watch {
@@ -52,14 +53,20 @@ impl Watch {
         let period = poll_interval.min(Duration::from_secs(60));
         let mut polls = tokio::time::interval_at(Instant::now() + period, period);
         polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { hints: server.watch(ids.into_iter().map(topic)), polls }
+        Self { hints: server.watch(ids.into_iter().map(topic)), polls: Some(polls) }
+    }
+
+    /// For a reader that keeps its own time.
+    pub(super) fn hints_only(server: &Server, id: &str) -> Self {
+        Self { hints: server.watch([topic(id)]), polls: None }
     }
 
     /// The task that has changed, or `None` when any may have.
     pub(super) async fn next(&mut self) -> Option<String> {
         tokio::select! {
             Some(hint) = self.hints.next() => hint.params()["taskId"].as_str().map(str::to_owned),
-            _ = self.polls.tick() => None,
+            Some(_) = OptionFuture::from(self.polls.as_mut().map(Interval::tick)) => None,
+            else => future::pending().await,
         }
     }
 }

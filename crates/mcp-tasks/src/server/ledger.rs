@@ -1,5 +1,6 @@
 //! Tasks into and out of the store.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use mcp_core::BoxError;
@@ -9,8 +10,10 @@ use serde::Serialize;
 use tokio::sync::Notify;
 
 use super::TaskLimits;
-use super::format::{decode, encode};
+use super::access::logged;
+use super::format::{decode, encode, encode_state};
 use super::hints::{Hint, hint};
+use super::leases::Leases;
 use super::state::{Event, Stage, State};
 use crate::audit;
 use crate::protocol::Task;
@@ -21,6 +24,7 @@ pub(super) struct Ledger {
     pub(super) limits: TaskLimits,
     /// Tells this replica's worker that it need not wait for its next look at the queue.
     pub(super) queued: Notify,
+    pub(super) leases: Arc<Leases>,
 }
 
 /// A record whose state has been decoded.
@@ -35,7 +39,7 @@ pub(super) struct Entry {
 
 impl Ledger {
     pub(super) fn new(store: Box<dyn TaskStore>, limits: TaskLimits) -> Self {
-        Self { store, limits, queued: Notify::new() }
+        Self { leases: Arc::new(Leases::new(limits.max_running)), store, limits, queued: Notify::new() }
     }
 
     /// Only a principal has a quota: the local user has nobody to crowd out, and anonymous callers cannot be told apart.
@@ -125,7 +129,7 @@ impl Ledger {
             owner: owner.clone(),
             epoch: *epoch,
             phase: self.phase_of(state),
-            state: encode(state),
+            state: encode_state(state),
         }
     }
 
@@ -141,7 +145,7 @@ impl Ledger {
 
 impl Entry {
     fn log(&self, what: &str) {
-        audit::stored(what, &self.id, &self.state.tool, self.owner.as_deref(), self.state.status());
+        audit::stored(what, &self.id, &self.state.tool, self.owner.as_deref().map(logged), self.state.status());
     }
 }
 

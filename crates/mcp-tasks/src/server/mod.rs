@@ -11,6 +11,7 @@ mod hints;
 #[cfg(feature = "host")]
 mod host;
 mod id;
+mod leases;
 mod ledger;
 mod legacy;
 mod limits;

@@ -13,7 +13,8 @@ pub trait TaskTool: Sized {
     fn task(self, support: impl TryInto<TaskSupport, Error: Display>) -> Self;
 
     /// Says that after a crash the handler may run again, skipping the [steps](Context::step) that it has recorded.
-    /// This makes the tool an optional task, unless [`task`](Self::task) says otherwise.
+    /// This implies [`replay`](ServerTool::replay). It also makes the tool an optional task, unless
+    /// [`task`](Self::task) says otherwise.
     fn resumable(self, resumable: bool) -> Self;
 }
 
@@ -31,6 +32,7 @@ impl TaskTool for ServerTool {
     fn resumable(self, resumable: bool) -> Self {
         let implies_task = resumable && self.primitive().attachments().get::<TaskSupport>().is_none();
         let tool = if implies_task { self.task(TaskSupport::Optional) } else { self };
+        let tool = if resumable { tool.replay(true) } else { tool };
         tool.attach(Resumable(resumable))
     }
 }
@@ -42,7 +44,7 @@ pub(super) fn support_of(tool: &Primitive) -> TaskSupport {
 }
 
 pub(super) fn is_resumable(tool: &Primitive) -> bool {
-    matches!(tool.attachments().get(), Some(Resumable(true)))
+    tool.replays() && matches!(tool.attachments().get(), Some(Resumable(true)))
 }
 
 /// Attached to a server that has the extension, and needed by every task tool.

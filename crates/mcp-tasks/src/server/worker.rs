@@ -1,18 +1,16 @@
 //! The loop that claims tasks for this replica and keeps their leases.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_core::BoxError;
 use mcp_core::server::{Server, WeakServer};
-use tokio::sync::watch;
 use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::ledger::Ledger;
 use super::run::run;
-use crate::store::{Lease, now};
+use crate::store::now;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// The most tasks in one claim or one removal, so that neither holds the store for long.
@@ -23,7 +21,6 @@ pub(super) async fn work(ledger: Arc<Ledger>, server: WeakServer) {
     let mut worker = Worker {
         ledger: ledger.clone(),
         runs: JoinSet::new(),
-        leases: HashMap::new(),
         next_beat: Instant::now(),
         is_failing: false,
         last_contact: (Instant::now(), now()),
@@ -47,8 +44,6 @@ pub(super) async fn work(ledger: Arc<Ledger>, server: WeakServer) {
 struct Worker {
     ledger: Arc<Ledger>,
     runs: JoinSet<()>,
-    /// Each run is told until when its lease is sure to hold. Dropping the sender tells it that the lease is lost.
-    leases: HashMap<task::Id, (Lease, watch::Sender<Instant>)>,
     next_beat: Instant,
     is_failing: bool,
     /// When the store last answered, by both clocks, since only the calendar's runs while a machine sleeps.
@@ -75,30 +70,24 @@ impl Worker {
             () = sleep_until(self.next_beat) => {}
             () = self.ledger.queued.notified() => {}
             () = server.stopping(), if !was_stopping => {}
-            Some(ended) = self.runs.join_next_with_id() => self.forget(ended),
+            Some(_) = self.runs.join_next() => {}
         }
     }
 
     /// Returns whether there may be more to claim at once.
     async fn visit_store(&mut self, server: &Server) -> Result<bool, BoxError> {
-        while let Some(ended) = self.runs.try_join_next_with_id() {
-            self.forget(ended);
-        }
+        while self.runs.try_join_next().is_some() {}
+        let Ledger { store, limits, leases, .. } = &*self.ledger;
         if self.is_failing || self.next_beat <= Instant::now() {
-            self.next_beat = Instant::now() + self.ledger.limits.heartbeat();
-            self.renew().await?;
+            self.next_beat = Instant::now() + limits.heartbeat();
+            leases.renew(&**store, limits.lease).await?;
         }
-        let room = self.ledger.limits.max_running.saturating_sub(self.runs.len()).min(BATCH);
-        if room == 0 || server.is_stopping() {
-            return Ok(false);
-        }
-        let (sure_until, lapse) = (Instant::now() + self.ledger.limits.lease, self.lapse());
-        let claims = self.ledger.store.claim(room, lapse).await?;
-        let may_be_more = claims.len() == room;
-        for claim in claims {
-            let (lease, (sender, receiver)) = (claim.lease(), watch::channel(sure_until));
-            let running = self.runs.spawn(run(self.ledger.clone(), server.clone(), claim, receiver));
-            self.leases.insert(running.id(), (lease, sender));
+        let Some(mut places) = leases.free_places(BATCH).filter(|_| !server.is_stopping()) else { return Ok(false) };
+        let sure_until = Instant::now() + limits.lease;
+        let claims = store.claim(places.num_permits(), self.lapse()).await?;
+        let may_be_more = claims.len() == places.num_permits();
+        for (claim, place) in claims.into_iter().zip(std::iter::from_fn(|| places.split(1))) {
+            self.runs.spawn(run(self.ledger.clone(), server.clone(), claim, place, sure_until));
         }
         Ok(may_be_more)
     }
@@ -121,27 +110,6 @@ impl Worker {
             self.lenient_until = Instant::now() + self.ledger.limits.lease / 2;
         }
         self.last_contact = (Instant::now(), now());
-    }
-
-    async fn renew(&mut self) -> Result<(), BoxError> {
-        if self.leases.is_empty() {
-            return Ok(());
-        }
-        let (runs, leases): (Vec<_>, _) = self.leases.iter().map(|(run, (lease, _))| (*run, lease.clone())).unzip();
-        // Taken before the store reads its own clock, so that this never outlasts the lease there.
-        let sure_until = Instant::now() + self.ledger.limits.lease;
-        for (run, holds) in runs.iter().zip(self.ledger.store.renew(leases).await?) {
-            match holds {
-                true => self.leases[run].1.send_modify(|until| *until = sure_until),
-                false => drop(self.leases.remove(run)),
-            }
-        }
-        Ok(())
-    }
-
-    /// If the run left its task running, the lease lapses and the task is claimed as after a crash.
-    fn forget(&mut self, ended: Result<(task::Id, ()), task::JoinError>) {
-        self.leases.remove(&ended.map_or_else(|error| error.id(), |(run, ())| run));
     }
 }
 

@@ -191,7 +191,7 @@ async fn only_middleware_that_asks_sees_a_tasks_runs_and_none_sees_its_whole_id(
     let server = server.middleware(Witness(guard.clone(), false)).middleware(Witness(observer.clone(), true));
     let task = start(&connect(&server.build().unwrap(), MODERN).await, "confirm", json!({})).await;
     assert_eq!(task.result().await.unwrap().text(), "true");
-    assert_eq!((guard.lines().len(), observer.lines().len()), (1, 3), "a call, and two runs");
+    assert_eq!((guard.lines().len(), observer.lines().len()), (1, 2), "a call, and a run");
     assert!(observer.lines()[1..].iter().all(|id| id.contains(&task.id()[..16]) && !id.contains(&task.id()[..17])));
 }
 

@@ -79,12 +79,12 @@ fn a_newer_file_is_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn a_newer_task_is_refused_and_kept() {
-    let (store, id, state) = (MemoryTaskStore::new(), unknown_id(), r#"{"value": [], "format": 2}"#);
+    let (store, id, state) = (MemoryTaskStore::new(), unknown_id(), r#"{"value": [], "format": 3}"#);
     let record = Record { id: id.clone(), owner: None, epoch: 0, phase: Phase::Queued, state: state.into() };
     store.create(record, state.into(), Room::ANY).await.unwrap();
     let task = connect(&replica(&store, confirm()), MODERN).await.task(&id);
     for error in [task.get().await.unwrap_err(), task.cancel().await.unwrap_err()] {
-        assert!(error.to_string().contains("format 2") && error.to_string().contains("upgrade"), "{error}");
+        assert!(error.to_string().contains("format 3") && error.to_string().contains("upgrade"), "{error}");
     }
     tokio::time::sleep(100 * SECOND).await;
     assert_eq!(store.get(&id).await.unwrap().unwrap().state, state);

@@ -50,7 +50,7 @@ async fn a_task_waits_for_the_hosts_services_and_has_a_scope_for_each_run() {
     host(&log, false).extension(Tasks::new(store.clone())).build().await.unwrap_err();
     let _working = host(&log, true).extension(Tasks::new(store)).build().await.unwrap();
     assert_eq!(client.task(task.id()).result().await.unwrap().text(), "true");
-    assert_eq!(log.lines(), ["connected", "connected", "ran", "InputRound", "ran", "Success"]);
+    assert_eq!(log.lines(), ["connected", "connected", "ran", "Success"]);
 }
 
 #[tokio::test(start_paused = true)]

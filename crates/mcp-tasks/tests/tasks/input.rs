@@ -27,7 +27,7 @@ async fn input_that_is_asked_first_comes_before_the_task() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_parked_task_holds_no_worker_and_outlives_its_server() {
+async fn a_parked_task_with_replay_holds_no_worker_and_outlives_its_server() {
     let (store, log) = (MemoryTaskStore::new(), Log::default());
     let once = log.clone();
     let delete = tool("delete", move |ctx| {
@@ -41,6 +41,7 @@ async fn a_parked_task_holds_no_worker_and_outlives_its_server() {
             Ok(ctx.elicit::<Confirm>("confirm", "Sure?").await?.ok.to_string())
         }
     });
+    let delete = delete.replay(true);
     let one_worker = Tasks::new(store.clone()).limits(|limits| limits.max_running = 1);
     let first = builder(one_worker, [delete.clone(), confirm()]).build().unwrap();
     let client = connect(&first, MODERN).await;
@@ -102,7 +103,7 @@ async fn a_key_that_the_handler_uses_again_is_new_to_the_client() {
         let message = format!("Pay {}?", asks.lines().len().min(2));
         async move { Ok(ctx.elicit::<Confirm>("pay", message).await?.ok.to_string()) }
     });
-    let task = start(&connect(&server(changing), MODERN).await, "changing", json!({})).await;
+    let task = start(&connect(&server(changing.replay(true)), MODERN).await, "changing", json!({})).await;
     assert_eq!(keys(reaches(&task, TaskStatus::InputRequired).await), ["pay"]);
     task.update(yes_to("pay")).await.unwrap();
     let second = keys(reaches(&task, TaskStatus::InputRequired).await).remove(0);

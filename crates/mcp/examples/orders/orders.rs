@@ -120,7 +120,7 @@ pub(crate) async fn page(
 }
 
 fn owner_of(caller: Option<&Principal>) -> String {
-    caller.map(|who| who.key().to_string()).unwrap_or_default()
+    caller.map(|who| who.owner().to_string()).unwrap_or_default()
 }
 
 fn load(db: &Connection, id: &str, owner: &str) -> Result<Order, ToolError> {

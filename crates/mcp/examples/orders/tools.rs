@@ -45,14 +45,14 @@ struct Confirm {
 }
 
 /// Refunds a confirmed order once the user has agreed.
-#[mcp_tool(destructive, scope = "orders:refund")]
+#[mcp_tool(destructive, scope = "orders:refund", replay)]
 async fn refund_order(
     order_id: &str,
     orders: Inject<Orders>,
     payments: Inject<dyn Payments>,
     ctx: Context,
 ) -> Result<Order, ToolError> {
-    // This is rolled back while the user thinks, so no lock is held, and done again once the answer is in.
+    // With `replay`, this is rolled back while the user thinks, so no lock is held, and done again after the answer.
     let order = orders.refund(order_id).await?;
     let total = order.total_cents;
     let Confirm { ok } = ctx.elicit("confirm", format!("Refund {}.{:02}?", total / 100, total % 100)).await?;

@@ -144,7 +144,7 @@ async fn test_input_required_result_list_roots(ctx: Context) -> Result<String, T
 }
 
 /// Says whether a value came back from the first round.
-#[mcp_tool]
+#[mcp_tool(replay)]
 async fn test_input_required_result_request_state(ctx: Context) -> Result<String, ToolError> {
     let fresh = mcp::unguessable_id();
     let recorded: String = ctx.step("mark", async { Ok(fresh.clone()) }).await?;
@@ -153,7 +153,7 @@ async fn test_input_required_result_request_state(ctx: Context) -> Result<String
 }
 
 /// Asks for a confirmation, with state that must not be altered.
-#[mcp_tool]
+#[mcp_tool(replay)]
 async fn test_input_required_result_tampered_state(ctx: Context) -> Result<String, ToolError> {
     test_input_required_result_request_state(ctx).await
 }

@@ -4,12 +4,11 @@ mod record;
 
 use std::fmt;
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future};
 use serde_json::Value;
-use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 pub use self::record::{AuditOutcome, AuditRecord};
@@ -19,6 +18,7 @@ use crate::json::JsonObject;
 use crate::jsonrpc::{ErrorCode, INPUT_REQUIRED, RpcError};
 use crate::types::Method;
 use crate::types::method::CallTool;
+use crate::util::lock;
 
 /// Middleware that writes one [`AuditRecord`] for each request and each run of a task, however it ends.
 ///
@@ -48,6 +48,24 @@ impl Audit {
     pub fn to_stderr() -> Self {
         Self::new(async |record| Ok(std::io::stderr().write_all(format!("{record}\n").as_bytes())?))
     }
+
+    /// Writes the record, unless that has been done.
+    fn write(
+        &self,
+        unwritten: &Mutex<Option<Unwritten>>,
+        end_of_request: Outcome,
+    ) -> BoxFuture<'static, Result<(), ToolError>> {
+        let Some(Unwritten { mut record, started, replied }) = lock(unwritten).take() else {
+            return future::ok(()).boxed();
+        };
+        record.outcome = conclude(replied.as_ref().map(|ending| ending.outcome), end_of_request);
+        record.duration = started.elapsed();
+        if let Some(ending) = replied {
+            record.error_code = ending.error_code;
+            record.task = ending.task.or(record.task);
+        }
+        (self.0)(record)
+    }
 }
 
 impl Middleware for Audit {
@@ -56,25 +74,30 @@ impl Middleware for Audit {
     }
 
     async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
-        let mut record = AuditRecord::begin(&ctx, SystemTime::now());
-        let started = Instant::now();
-        let write = self.0.clone();
-        let (report, mut replied) = oneshot::channel::<Ending>();
+        let record = AuditRecord::begin(&ctx, SystemTime::now());
+        let unwritten = Arc::new(Mutex::new(Some(Unwritten { record, started: Instant::now(), replied: None })));
         // A clean-up runs exactly once, even if this future is dropped, and after those that can still fail the call.
-        ctx.defer(move |end_of_request| {
-            let ending = replied.try_recv().ok();
-            record.outcome = conclude(ending.as_ref().map(|ending| ending.outcome), end_of_request);
-            record.duration = started.elapsed();
-            if let Some(ending) = ending {
-                record.error_code = ending.error_code;
-                record.task = ending.task.or(record.task);
-            }
-            write(record)
-        });
+        let audit = self.clone();
+        let at_end = unwritten.clone();
+        ctx.defer(async move |end_of_request| audit.write(&at_end, end_of_request).await);
         let reply = next.run().await;
-        let _recorded_as_cancelled = report.send(Ending::of(&ctx, &reply));
+        if let Some(unwritten) = &mut *lock(&unwritten) {
+            unwritten.replied = Some(Ending::of(&ctx, &reply));
+        }
+        // The clean-ups of a request whose handler goes on waiting run only when that handler ends.
+        if ctx.state().input.suspended.is_some() {
+            let writing = tokio::spawn(self.write(&unwritten, Outcome::InputRound));
+            writing.await.map_err(RpcError::internal)?.map_err(ToolError::into_rpc_error)?;
+        }
         reply
     }
+}
+
+/// The record of a request that has not ended yet.
+struct Unwritten {
+    record: AuditRecord,
+    started: Instant,
+    replied: Option<Ending>,
 }
 
 impl fmt::Debug for Audit {

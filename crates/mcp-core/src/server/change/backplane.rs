@@ -3,19 +3,21 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use futures_util::{FutureExt, future};
+use futures_util::{FutureExt, TryFutureExt, future};
 use serde::{Deserialize, Serialize};
 
 use super::Hub;
+use super::channel::Packet;
 use crate::json::JsonObject;
 use crate::jsonrpc::{RequestId, RpcError};
 use crate::server::caller::Sender;
 use crate::server::input::Answer;
+use crate::server::records::{MemoryRecords, Records};
 use crate::server::{Kind, SealingKey, Server, SessionChange};
 use crate::util::lock;
 use crate::{BoxError, BoxFuture, Error, Result, TransportError};
 
-/// Carries events to every replica of a server, and gives them the same sealing keys.
+/// Carries events between the replicas of a server, and gives them the same sealing keys and [`Records`].
 pub trait Backplane: Send + Sync + 'static {
     /// Called once, when a server is built. From then on, every published event goes to `inbox`.
     fn attach(&self, inbox: Inbox);
@@ -29,14 +31,25 @@ pub trait Backplane: Send + Sync + 'static {
     /// Sends `event` to every replica, this one included. One publisher's events keep their order.
     fn publish(&self, event: Event) -> BoxFuture<'_, Result<(), BoxError>>;
 
+    /// Sends `event` to the one [replica](Inbox::replica) that needs it. One sender's events keep their order.
+    ///
+    /// It returns false if it knows that there is no such replica. By default the event is published, and the other
+    /// replicas ignore it.
+    fn send<'a>(&'a self, _replica: &'a str, event: Event) -> BoxFuture<'a, Result<bool, BoxError>> {
+        self.publish(event).map_ok(|()| true).boxed()
+    }
+
     /// The keys for sealed state: the first seals, and all of them open. Called for each round of input.
     fn sealing_keys(&self) -> BoxFuture<'_, Result<Arc<[SealingKey]>, BoxError>>;
+
+    /// The records that the replicas share, which keep a round of input from running on two of them.
+    fn records(&self) -> &dyn Records;
 }
 
 /// Something that other replicas must hear. A backplane only serialises it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Event(Happening);
+pub struct Event(pub(super) Happening);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -50,6 +63,8 @@ pub(in crate::server) enum Happening {
     SessionStreamOpened { session: Arc<str>, stream: String },
     SessionEnded { session: Arc<str> },
     VisitComplete { session: Arc<str>, elicitation_id: String },
+    CallInterrupted { primitive: String },
+    Packet(Packet),
 }
 
 /// Leaves out the contents, which may be a user's answers.
@@ -61,37 +76,65 @@ impl fmt::Debug for Event {
 
 /// Where a backplane delivers to one server. It does not keep the server alive.
 #[derive(Debug, Clone)]
-pub struct Inbox(Weak<Hub>);
+pub struct Inbox {
+    hub: Weak<Hub>,
+    replica: Arc<str>,
+}
 
 impl Inbox {
     /// The topic to [watch](Server::watch) for each call of [`Self::missed`] on this replica.
     pub const MISSED: &str = "mcp/missed";
 
     pub(in crate::server) fn new(hub: &Arc<Hub>) -> Self {
-        Self(Arc::downgrade(hub))
+        Self { hub: Arc::downgrade(hub), replica: hub.replica.0.clone() }
+    }
+
+    /// The random name of this server among its replicas. It is safe in a URL, a header or a file name.
+    pub fn replica(&self) -> &str {
+        &self.replica
     }
 
     /// Hands over an event. This never waits.
     pub fn deliver(&self, event: Event) {
-        self.0.upgrade().and_then(|hub| hub.deliver(event.0));
+        self.hub.upgrade().and_then(|hub| hub.deliver(event.0));
     }
 
     /// Says that events may have been lost. Every listener is told that all it listens to may have changed.
     pub fn missed(&self) {
-        self.0.upgrade().inspect(|hub| hub.announce_everything());
+        self.hub.upgrade().inspect(|hub| hub.announce_everything());
     }
 
     /// Whether the server has been dropped.
     pub fn is_closed(&self) -> bool {
-        self.0.strong_count() == 0
+        self.hub.strong_count() == 0
     }
 }
 
 /// The default backplane. Servers that are given clones of one act as replicas within a process.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone)]
 pub struct InProcess {
     inboxes: Arc<Mutex<Vec<Inbox>>>,
     keys: Arc<OnceLock<Arc<[SealingKey]>>>,
+    records: Arc<dyn Records>,
+}
+
+impl InProcess {
+    /// Keeps the server's records in `records`, such as a file, so that they outlast a restart.
+    pub fn with_records(records: impl Records) -> Self {
+        Self { inboxes: Arc::default(), keys: Arc::default(), records: Arc::new(records) }
+    }
+}
+
+impl Default for InProcess {
+    fn default() -> Self {
+        Self::with_records(MemoryRecords::default())
+    }
+}
+
+impl fmt::Debug for InProcess {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("InProcess").finish_non_exhaustive()
+    }
 }
 
 impl Backplane for InProcess {
@@ -106,8 +149,17 @@ impl Backplane for InProcess {
         future::ok(()).boxed()
     }
 
+    fn send<'a>(&'a self, replica: &'a str, event: Event) -> BoxFuture<'a, Result<bool, BoxError>> {
+        let inbox = lock(&self.inboxes).iter().find(|inbox| inbox.replica() == replica && !inbox.is_closed()).cloned();
+        future::ok(inbox.map(|inbox| inbox.deliver(event)).is_some()).boxed()
+    }
+
     fn sealing_keys(&self) -> BoxFuture<'_, Result<Arc<[SealingKey]>, BoxError>> {
         future::ok(self.keys.get_or_init(|| Arc::new([SealingKey::random()])).clone()).boxed()
+    }
+
+    fn records(&self) -> &dyn Records {
+        &*self.records
     }
 }
 

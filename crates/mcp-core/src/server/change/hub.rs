@@ -6,16 +6,31 @@ use serde_json::json;
 
 use super::Happening;
 use super::calls::Calls;
+use super::channel::Channels;
 use super::listener::Listeners;
 use super::note::{Note, Topic};
+use crate::server::input::InputRegistry;
 use crate::server::{Context, Inbox, SessionChange};
 use crate::types::{NotificationMethod, notification};
+use crate::unguessable_id;
 use crate::util::lock;
 
 #[derive(Default)]
 pub(in crate::server) struct Hub {
     pub(super) listeners: Mutex<Listeners>,
     pub(super) calls: Mutex<Calls>,
+    pub(super) channels: Channels,
+    pub(in crate::server) input: InputRegistry,
+    pub(super) replica: ReplicaName,
+}
+
+/// The name of one server among its replicas. A server that restarts has a new one.
+pub(super) struct ReplicaName(pub(super) Arc<str>);
+
+impl Default for ReplicaName {
+    fn default() -> Self {
+        Self(unguessable_id().into())
+    }
 }
 
 impl Hub {
@@ -59,8 +74,19 @@ impl Hub {
                 let note = Note::new(Topic::Visit(elicitation_id), notification::ElicitationComplete::NAME, params);
                 lock(&self.listeners).send_to_session(&session, Arc::new(note));
             }
+            Happening::CallInterrupted { primitive } => self.input.interrupted.note(primitive),
+            Happening::Packet(packet) if packet.to == self.replica.0 => {
+                if let Some(invitation) = self.channels.deliver(packet) {
+                    self.input.waiting.accept(invitation);
+                }
+            }
+            Happening::Packet(_) => {}
         }
         None
+    }
+
+    pub(in crate::server) fn replica(&self) -> &Arc<str> {
+        &self.replica.0
     }
 
     pub(super) fn announce_everything(&self) {

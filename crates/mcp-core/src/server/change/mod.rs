@@ -1,9 +1,11 @@
-//! All that crosses requests: change notifications, and a legacy client's answers and cancellations.
+//! All that crosses requests: change notifications, a legacy client's answers and cancellations, and the
+//! rounds of a call that waits on another replica.
 //!
 //! The [`Backplane`] brings each event to every replica, whose hub hands it to whoever there is waiting for it.
 
 mod backplane;
 mod calls;
+mod channel;
 mod hub;
 mod listen;
 mod listener;
@@ -14,6 +16,7 @@ mod session_stream;
 pub use backplane::{Backplane, Event, InProcess, Inbox};
 pub(super) use backplane::{Happening, is_cut_off, unreachable_replicas};
 pub(super) use calls::{Cancellable, PendingAsk};
+pub(super) use channel::{Channel, ChannelError, Invitation};
 pub(super) use hub::Hub;
 pub use listen::Topics;
 pub(super) use listen::listen;

@@ -9,7 +9,7 @@ use crate::json::{self, JsonObject};
 use crate::jsonrpc::{COMPLETE, ErrorCode, Frame, INPUT_REQUIRED, RpcError};
 use crate::server::{CacheHint, Context, Outgoing, Reply, methods};
 use crate::types::method::{CallTool, Discover, GetPrompt, ListTools, ReadResource};
-use crate::types::{CacheScope, ContentBlock, Implementation, Method, ReadResourceResult, ResourceContents, meta};
+use crate::types::{CacheScope, Implementation, Method, ReadResourceResult, meta};
 
 /// How a server signs its modern results.
 pub(in crate::server) struct Identity {
@@ -51,26 +51,26 @@ fn encode(ctx: &Context, reply: Reply) -> serde_json::Result<Frame> {
             write(ctx, &$result, Some($kind), signed, $size)
         }};
     }
+    let size = reply.estimated_bytes();
     match reply {
         Reply::Encoded(encoded) => Ok(Frame::shared_result(ctx.request_id(), encoded.0)),
         Reply::Tool(mut result) => {
             lower_tool_result(ctx.revision(), ctx.primitive(), &mut result)?;
-            let structured = result.structured_content.as_ref().map_or(0, |data| data.as_str().len());
-            write_typed!(result, COMPLETE, structured + result.content.iter().map(size_of_block).sum::<usize>())
+            write_typed!(result, COMPLETE, size)
         }
         Reply::Prompt(mut result) => {
             result.messages.iter_mut().for_each(|message| lower_content(&mut message.content, ctx.revision()));
-            write_typed!(result, COMPLETE, result.messages.iter().map(|one| size_of_block(&one.content)).sum())
+            write_typed!(result, COMPLETE, size)
         }
         Reply::Resource(mut result) => {
             hint_resource(ctx, &mut result);
-            write_typed!(result, COMPLETE, result.contents.iter().map(size_of_contents).sum())
+            write_typed!(result, COMPLETE, size)
         }
-        Reply::InputRequired(mut result) => write_typed!(result, INPUT_REQUIRED, 1024),
+        Reply::InputRequired(mut result) => write_typed!(result, INPUT_REQUIRED, size),
         // Middleware may write these by hand, and they need all that a typed one gets.
         Reply::Other(result) if let Some(typed) = typed(ctx, &result) => encode(ctx, typed),
         Reply::Other(result) => encode_other(ctx, result),
-        Reply::Raw(result) if result.is_object() => write(ctx, &result, Some(COMPLETE), false, result.as_str().len()),
+        Reply::Raw(result) if result.is_object() => write(ctx, &result, Some(COMPLETE), false, size),
         Reply::Raw(_) => Err(serde::ser::Error::custom("a result must be a JSON object")),
     }
 }
@@ -184,23 +184,5 @@ fn hint_resource(ctx: &Context, result: &mut ReadResourceResult) {
     }
     if ctx.params().carries_input() {
         result.ttl_ms = Some(0);
-    }
-}
-
-fn size_of_block(block: &ContentBlock) -> usize {
-    match block {
-        ContentBlock::Text(text) => text.text.len(),
-        ContentBlock::Image(image) => image.data.len(),
-        ContentBlock::Audio(audio) => audio.data.len(),
-        ContentBlock::Resource(embedded) => size_of_contents(&embedded.resource),
-        _ => 0,
-    }
-}
-
-fn size_of_contents(contents: &ResourceContents) -> usize {
-    match contents {
-        ResourceContents::Text(text) => text.text.len(),
-        ResourceContents::Blob(blob) => blob.blob.len(),
-        _ => 0,
     }
 }

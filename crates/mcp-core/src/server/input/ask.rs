@@ -1,9 +1,14 @@
 //! Forms, roots, and the one function through which every ask passes.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
 
-use super::{Entry, InputError, Round};
+use super::journal::{Recorded, canonical_text, fingerprint};
+use super::run::{Ask, Entry};
+use super::{InputError, replay};
 use crate::json::{DecodeError, JsonObject, RawJson};
 use crate::schema::{Checker, SchemaError};
 use crate::server::tool_error::Failure;
@@ -13,8 +18,7 @@ use crate::types::{ElicitAction, ElicitFormParams, ElicitParams, ElicitResult, I
 impl Context {
     /// Asks the user to fill in a form with the fields of `T`.
     ///
-    /// `key` names the question within this call. The first time, the handler stops here, and once the user has
-    /// answered it runs again from the top: put earlier work that must not be repeated in a [`step`](Self::step).
+    /// The handler waits here, and goes on with the answer. `key` names the question, and is used once in a call.
     /// Asks that are awaited together, as with `join!`, reach the user together.
     pub async fn elicit<T>(&self, key: &str, message: impl Into<String>) -> Result<T, InputError>
     where
@@ -39,25 +43,36 @@ impl Context {
         Ok(self.ask::<ListRootsResult>(key, InputRequest::ListRoots).await?.roots)
     }
 
-    /// Ends the round with exactly these requests, for a handler that manages its own rounds: return the error.
+    /// Ends this run with exactly these requests, for a handler that manages its own rounds: return the error.
     ///
-    /// In the next round, [`Self::input_response`] has the answers and [`Self::request_state`] has `state`, which
-    /// is sealed on its way through the client.
+    /// The handler then runs again from the top, on any replica. [`Self::input_response`] has the answers and
+    /// [`Self::request_state`] has `state`, which is sealed on its way through the client.
     pub fn input_required<K: Into<String>>(
         &self,
         requests: impl IntoIterator<Item = (K, InputRequest)>,
         state: Option<String>,
     ) -> ToolError {
-        let mut keys = Round::default();
-        let lower = |(key, ask): (K, InputRequest)| {
-            let key = key.into();
-            keys.claim(Entry::Ask, &key)?;
-            era::lower_ask(self, &key, ask).map(|ask| (key, ask)).map_err(InputError::Unsupported)
+        {
+            let journal = &mut self.state().input.journal;
+            journal.state = state;
+            journal.has_branches = true;
+        }
+        self.end_run(requests.into_iter().map(|(key, request)| (key.into(), request)))
+    }
+
+    /// The error that ends this run with `requests` open.
+    pub(super) fn end_run(&self, requests: impl IntoIterator<Item = (String, InputRequest)>) -> ToolError {
+        let mut keys = BTreeSet::new();
+        let lower = |(key, request): (String, InputRequest)| {
+            if !keys.insert(key.clone()) {
+                return Err(InputError::key_used_twice(&key));
+            }
+            era::lower_ask(self, &key, request).map(|request| (key, request)).map_err(InputError::Unsupported)
         };
-        let opened = requests.into_iter().map(lower).collect::<Result<Vec<_>, _>>().and_then(|asks| {
+        let opened = requests.into_iter().map(lower).collect::<Result<_, _>>().and_then(|requested| {
             let input = &mut self.state().input;
-            input.round()?.asks = asks;
-            input.journal.state = state;
+            input.run()?;
+            input.requested = requested;
             Ok(())
         });
         opened.map_or_else(ToolError::from, |()| ToolError(Failure::InputRequired))
@@ -86,23 +101,37 @@ impl Context {
         checker.decode(RawJson::from(content).as_str()).map_err(|error| invalid(key, error))
     }
 
-    pub(super) async fn ask<T: DeserializeOwned>(&self, key: &str, ask: InputRequest) -> Result<T, InputError> {
-        let ask = era::lower_ask(self, key, ask).map_err(InputError::Unsupported)?;
-        let run = {
-            let input = &mut self.state().input;
-            input.round()?.claim(Entry::Ask, key)?;
-            if let Some(answer) = input.journal.answer_to(key, &ask) {
-                return parse_answer(key, &answer.map_err(InputError::Refused)?);
-            }
-            let round = input.round()?;
-            round.asks.push((key.to_owned(), ask));
-            round.wake_driver();
-            input.runs
+    /// Makes any request for input, and decodes the client's result as it is, without checking it against a form.
+    ///
+    /// This suits a handler that passes on another server's questions. Others use [`elicit`](Self::elicit) and its kin.
+    pub async fn ask<T: DeserializeOwned>(&self, key: &str, request: InputRequest) -> Result<T, InputError> {
+        let request = era::lower_ask(self, key, request).map_err(InputError::Unsupported)?;
+        let (fingerprint, bytes) = {
+            let text = canonical_text(&request);
+            (fingerprint(&text), text.len())
         };
-        // An `async` handler is dropped while it waits here. A thread or a spawned task cannot be, and must not go on
-        // as though it had an answer, so it unwinds.
-        self.wait_until(|state| state.input.runs != run || state.input.round.is_none()).await;
-        std::panic::resume_unwind(Box::new("the round ended"))
+        let (answer, answered) = oneshot::channel();
+        {
+            let input = &mut self.state().input;
+            let run = input.run()?;
+            run.claim(Entry::Ask, key)?;
+            let earlier_steps = run.earlier_steps;
+            match input.journal.look_up(key, &fingerprint, earlier_steps) {
+                Recorded::Answer(answer) => return parse_answer(key, &answer.map_err(InputError::Refused)?),
+                // The ask is queued all the same, so that the handler stays here until it is dropped.
+                Recorded::Conflict => input.run()?.fail(replay::question_changed(key)),
+                Recorded::Nothing => {}
+            }
+            let run = input.run()?;
+            run.asks.push(Ask { key: key.to_owned(), request, bytes, answer });
+            run.wake_driver();
+        }
+        let answer = answered.await.map_err(|_| InputError::Ended)?;
+        let value =
+            answer.as_ref().map_err(|error| InputError::Refused(error.clone())).and_then(|it| parse_answer(key, it));
+        let input = &mut self.state().input;
+        input.journal.record(key, fingerprint, answer, input.recorded_steps());
+        value
     }
 }
 

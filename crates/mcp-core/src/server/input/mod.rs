@@ -1,77 +1,90 @@
-//! Asking the client for input: a journal, and replay.
+//! Asking the client for input.
 //!
-//! An ask whose answer is in the journal returns it. Any other never returns: the round ends, the asks travel, and
-//! the handler runs again from the top. Only the carrier differs between a modern client, a legacy one and a task.
+//! A handler runs once: it waits at an ask, and goes on from there with the answer (see [`waiting`]). It runs again
+//! from the top only where its author has said so, with `replay` or by returning [`Context::input_required`]. A
+//! [`Journal`] then carries its answers and steps from one run to the next.
+//!
+//! [`Context::input_required`]: super::Context::input_required
 
 mod ask;
 mod carrier;
 mod error;
+mod interrupted;
 mod journal;
+mod keeper;
+mod replay;
+mod request_state;
 mod round;
+mod run;
 mod sampling;
 mod seal;
 mod step;
 mod url;
+mod used_rounds;
+mod waiting;
 
-use std::collections::BTreeSet;
-use std::task::Waker;
+use std::sync::Arc;
 
 pub use error::InputError;
 pub(super) use journal::Answer;
-pub use journal::{Journal, JournalKeeper};
+pub use journal::Journal;
+pub use keeper::JournalKeeper;
 pub use round::Prepared;
 pub(super) use round::run_rounds;
 pub use seal::SealingKey;
 pub use step::Undoable;
+use tokio::sync::OnceCell;
 pub use url::Visit;
+pub(super) use used_rounds::release_unrun_round;
+pub(super) use waiting::Suspended;
 
 use crate::types::InputRequest;
+
+/// What one server keeps about input, across calls.
+#[derive(Default)]
+pub(super) struct InputRegistry {
+    pub(super) waiting: waiting::WaitingCalls,
+    pub(super) interrupted: interrupted::RecentInterruptions,
+    capacity: waiting::Capacity,
+    issued_rounds: used_rounds::RoundCounter,
+}
 
 /// The input state of one call.
 #[derive(Default)]
 pub(super) struct Input {
     journal: Journal,
+    /// Whether the request's state has been opened, which may happen only once.
+    is_open: bool,
     /// The run of the handler that is under way, if any.
-    round: Option<Round>,
-    /// How many runs have begun. An ask from an earlier one is a stray.
+    run: Option<run::RunState>,
+    /// How many runs have begun.
     runs: u32,
+    /// The questions with which a run has ended.
+    requested: Vec<(String, InputRequest)>,
+    /// The round that this request has used up, for as long as the handler has not started.
+    unrun_round: Option<used_rounds::RoundId>,
+    /// A handler that waits for a modern client's next request, until the reply to this one is ready.
+    pub(super) suspended: Option<Box<Suspended>>,
+    /// Set once the journal of an interrupted attempt at this call has been looked for.
+    recalled: Option<Arc<OnceCell<()>>>,
+    /// How many steps the call's [`JournalKeeper`] has.
+    kept_steps: usize,
+    /// Why the handler must not run again, if it took a step that a rollback would undo.
+    cannot_rerun: Option<String>,
     /// Makes the ids of this call's URL elicitations unguessable.
     nonce: Option<String>,
 }
 
-#[derive(Default)]
-struct Round {
-    asks: Vec<(String, InputRequest)>,
-    /// The keys of this run's asks and steps, which must differ.
-    used_keys: BTreeSet<(Entry, String)>,
-    /// The round does not end under a step, whose work would then be repeated.
-    running_steps: usize,
-    /// Woken when the round may be over.
-    driver: Option<Waker>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Entry {
-    Ask,
-    Step,
-}
-
-impl Round {
-    fn claim(&mut self, entry: Entry, key: &str) -> Result<(), InputError> {
-        if self.used_keys.insert((entry, key.to_owned())) {
-            return Ok(());
-        }
-        Err(InputError::Misuse(format!("the key {key:?} is used twice in one call; each needs its own")))
-    }
-
-    fn wake_driver(&self) {
-        self.driver.iter().for_each(Waker::wake_by_ref);
-    }
-}
-
 impl Input {
-    fn round(&mut self) -> Result<&mut Round, InputError> {
-        let outside = || InputError::Misuse("only a running tool, prompt or resource can ask or take steps".into());
-        self.round.as_mut().ok_or_else(outside)
+    fn run(&mut self) -> Result<&mut run::RunState, InputError> {
+        match &mut self.run {
+            Some(run) => Ok(run),
+            None if self.runs > 0 => Err(InputError::Ended),
+            None => Err(InputError::Misuse("only a tool, prompt or resource can ask or take steps".into())),
+        }
+    }
+
+    fn recorded_steps(&self) -> usize {
+        self.journal.steps.len() + self.kept_steps
     }
 }

@@ -1,16 +1,14 @@
-//! Runs a handler round by round.
+//! From a request to its reply: one run of the handler, or several if it ends its rounds by returning.
 
-use std::future::poll_fn;
-use std::task::Poll;
-
-use super::{Journal, Round, carrier};
+use super::run::{Mode, Progress, Run};
+use super::{Journal, carrier, interrupted, replay, request_state, waiting};
 use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::primitive::Handler;
 use crate::server::scope::scoped;
 use crate::server::tool_error::Failure;
-use crate::server::{Context, Reply, ToolError};
+use crate::server::{Context, Primitive, Reply, ToolError};
+use crate::types::Method;
 use crate::types::method::CallTool;
-use crate::types::{InputRequest, Method};
 
 /// What [`Context::prepare`] found.
 #[derive(Debug)]
@@ -25,108 +23,92 @@ impl Context {
     /// For middleware that will run the handler later, as a task: checks the arguments, and gathers the input that
     /// the primitive [asks for first](crate::server::Registration::asks_first).
     pub async fn prepare(&self) -> Result<Prepared, RpcError> {
-        let check = Handler::new(|ctx: Context| {
-            ctx.primitive().map_or(Ok(()), |primitive| (primitive.check_arguments)(&ctx))?;
-            Ok(std::future::ready(Ok(Reply::empty())))
-        });
-        Ok(match run_rounds(self, &check).await? {
-            Reply::Other(_) => Prepared::Ready(self.state().input.journal.clone()),
+        Ok(match rounds(self, None).await? {
+            Reply::Other(_) => Prepared::Ready(self.state().input.journal.handed_on().clone()),
             reply => Prepared::Stopped(reply),
         })
     }
 }
 
-pub(in crate::server) async fn run_rounds(ctx: &Context, handler: &Handler) -> Result<Reply, RpcError> {
-    if ctx.params().carries_input() || ctx.caller().resumed.is_some() {
-        let journal = Box::pin(carrier::open_journal(ctx)).await?;
-        ctx.state().input.journal = journal;
+pub(in crate::server) fn run_rounds(
+    ctx: &Context,
+    handler: &Handler,
+) -> impl Future<Output = Result<Reply, RpcError>> + Send {
+    rounds(ctx, Some(handler))
+}
+
+/// Without a handler, it stops with an empty reply where the handler would start.
+async fn rounds(ctx: &Context, handler: Option<&Handler>) -> Result<Reply, RpcError> {
+    // All that an ordinary call does not need is boxed, to keep this future small.
+    if request_state::may_continue_a_call(ctx)
+        && let Some(reply) = Box::pin(request_state::open(ctx)).await?
+    {
+        return Ok(reply);
     }
     loop {
-        let mut asks = Vec::new();
-        let error = match scoped(ctx, || run_once(ctx, handler, &mut asks)).await {
+        let error = match scoped(ctx, || run_once(ctx, handler)).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        if !matches!(error.0, Failure::InputRequired) {
-            return error.into_reply(ctx.method() == CallTool::NAME);
-        }
-        open_round(ctx, &asks)?;
-        if let Some(reply) = Box::pin(carrier::carry(ctx, asks)).await? {
+        if let Some(reply) = Box::pin(conclude(ctx, error)).await? {
             return Ok(reply);
         }
     }
 }
 
-fn open_round(ctx: &Context, asks: &[(String, InputRequest)]) -> Result<(), RpcError> {
-    let (journal, limit) = (&mut ctx.state().input.journal, ctx.server().limits().max_input_rounds);
-    if journal.rounds() as usize >= limit {
+async fn run_once(ctx: &Context, handler: Option<&Handler>) -> Result<Reply, ToolError> {
+    let primitive = ctx.primitive();
+    if let Some(asks_first) = primitive.and_then(|primitive| primitive.asks_first.as_ref()) {
+        Box::pin(run(ctx, asks_first, Mode::AskFirst)).await?;
+    }
+    let Some(handler) = handler else {
+        return primitive.map_or(Ok(()), |primitive| (primitive.check_arguments)(ctx)).map(|()| Reply::empty());
+    };
+    let mode = if primitive.is_some_and(Primitive::replays) { Mode::Replay } else { Mode::Wait };
+    run(ctx, handler, mode).await
+}
+
+async fn run(ctx: &Context, handler: &Handler, mode: Mode) -> Result<Reply, ToolError> {
+    let mut run = Run::start(ctx, handler, mode);
+    match run.advance().await {
+        Progress::Returned(result) => result,
+        Progress::Asked(asks) if mode == Mode::Wait => Box::pin(waiting::wait(ctx, run, asks)).await,
+        Progress::Asked(asks) => Err(Box::pin(replay::end_run(ctx, run, asks)).await),
+    }
+}
+
+/// The reply to a run that ended in `error`. `None` once a legacy client has answered, and the handler is to run again.
+pub(super) async fn conclude(ctx: &Context, error: ToolError) -> Result<Option<Reply>, RpcError> {
+    if !matches!(error.0, Failure::InputRequired) {
+        return match error.into_reply(ctx.method() == CallTool::NAME) {
+            Ok(reply) => Ok(Some(reply)),
+            Err(error) => Err(interrupted::prepare_for_repeat(ctx, error).await),
+        };
+    }
+    require_rerunnable(ctx)?;
+    count_round(ctx)?;
+    let asks = {
+        let input = &mut ctx.state().input;
+        let asks = std::mem::take(&mut input.requested);
+        input.journal.open_questions(&asks, input.recorded_steps());
+        asks
+    };
+    carrier::carry(ctx, asks).await
+}
+
+pub(super) fn require_rerunnable(ctx: &Context) -> Result<(), RpcError> {
+    let obstacle = ctx.state().input.cannot_rerun.take();
+    obstacle.map_or(Ok(()), |mistake| Err(RpcError::internal(mistake)))
+}
+
+/// Fails if the call has asked as often as it may.
+pub(super) fn count_round(ctx: &Context) -> Result<(), RpcError> {
+    let limit = ctx.server().limits().max_input_rounds;
+    let journal = &mut ctx.state().input.journal;
+    if journal.rounds as usize >= limit {
         let message = format!("The call asked for input more than {limit} times (max_input_rounds)");
         return Err(RpcError::new(ErrorCode::INTERNAL_ERROR, message));
     }
-    journal.open_round(asks);
+    journal.rounds += 1;
     Ok(())
-}
-
-async fn run_once(
-    ctx: &Context,
-    handler: &Handler,
-    asks: &mut Vec<(String, InputRequest)>,
-) -> Result<Reply, ToolError> {
-    if let Some(asks_first) = ctx.primitive().and_then(|primitive| primitive.asks_first.as_ref()) {
-        until_round_ends(ctx, asks_first, asks).await?;
-    }
-    until_round_ends(ctx, handler, asks).await
-}
-
-async fn until_round_ends(
-    ctx: &Context,
-    handler: &Handler,
-    asks: &mut Vec<(String, InputRequest)>,
-) -> Result<Reply, ToolError> {
-    // Declared first, so that the handler is dropped before the round is seen to be over.
-    let _round = OpenRound::begin(ctx, asks);
-    let mut running = handler.run(ctx);
-    let mut seen = 0;
-    poll_fn(|cx| {
-        if let Poll::Ready(result) = running.as_mut().poll(cx) {
-            return Poll::Ready(result);
-        }
-        let mut state = ctx.state();
-        let Some(round) = &mut state.input.round else { return Poll::Pending };
-        round.driver = Some(cx.waker().clone());
-        if round.asks.is_empty() || round.running_steps > 0 {
-            return Poll::Pending;
-        }
-        // A combinator may poll its members over several turns, so the round ends on a turn that adds no ask.
-        if std::mem::replace(&mut seen, round.asks.len()) == round.asks.len() {
-            return Poll::Ready(Err(ToolError(Failure::InputRequired)));
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await
-}
-
-/// Hands over the round's asks when it is dropped.
-struct OpenRound<'a> {
-    ctx: &'a Context,
-    asks: &'a mut Vec<(String, InputRequest)>,
-}
-
-impl<'a> OpenRound<'a> {
-    fn begin(ctx: &'a Context, asks: &'a mut Vec<(String, InputRequest)>) -> Self {
-        let input = &mut ctx.state().input;
-        input.runs += 1;
-        input.round = Some(Round::default());
-        Self { ctx, asks }
-    }
-}
-
-impl Drop for OpenRound<'_> {
-    fn drop(&mut self) {
-        *self.asks = self.ctx.state().input.round.take().map(|round| round.asks).unwrap_or_default();
-        if !self.asks.is_empty() {
-            self.ctx.signal(|_| ());
-        }
-    }
 }

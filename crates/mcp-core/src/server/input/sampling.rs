@@ -8,7 +8,7 @@ use crate::types::{
 };
 
 impl Context {
-    /// Asks the client's model for a message. Like [`elicit`](Self::elicit), this ends the round the first time.
+    /// Asks the client's model for a message. It waits for the reply as [`elicit`](Self::elicit) does.
     #[deprecated(note = "MCP 2026-07-28 deprecates sampling; call a model provider directly")]
     pub async fn sample(&self, key: &str, params: CreateMessageParams) -> Result<CreateMessageResult, InputError> {
         self.ask_model(key, params).await

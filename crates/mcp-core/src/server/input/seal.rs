@@ -4,18 +4,24 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::Error;
+use super::journal::fingerprint;
 use crate::jsonrpc::RpcError;
-use crate::util::random_bytes;
+use crate::server::Context;
+use crate::server::change::unreachable_replicas;
+use crate::util::{random_bytes, wall_clock};
+use crate::{Error, json};
 
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 const NONCE_BYTES: usize = 24;
 
 /// A 256-bit key for sealed state. As text it is Base64, which `openssl rand -base64 32` prints.
@@ -60,35 +66,78 @@ impl fmt::Debug for SealingKey {
     }
 }
 
-/// Replicas share only the wall clock.
-pub(super) fn now() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+/// Seals and opens the state of one call.
+pub(super) struct Sealer {
+    /// The first seals, and all of them open.
+    keys: Arc<[SealingKey]>,
+    /// What the state is good for.
+    binding: Vec<u8>,
 }
 
-pub(super) fn seal(key: &SealingKey, binding: &[u8], payload: &[u8], expiry: Duration) -> String {
-    let nonce = random_bytes::<NONCE_BYTES>();
-    let plain = [&u64::try_from(expiry.as_millis()).unwrap_or(u64::MAX).to_be_bytes(), payload].concat();
-    let sealed = key.cipher().encrypt(&nonce.into(), Payload { msg: &plain, aad: binding });
-    let sealed = sealed.expect("a message is far below the cipher's limit of 256 GiB");
-    BASE64_URL_SAFE_NO_PAD.encode([&[FORMAT], &nonce[..], &sealed].concat())
-}
-
-pub(super) fn open(keys: &[SealingKey], binding: &[u8], token: &str, now: Duration) -> Result<Vec<u8>, RpcError> {
-    let refuse = |problem| Err(RpcError::invalid_params(format!("requestState {problem}")));
-    let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
-    if bytes.first().is_some_and(|format| *format > FORMAT) {
-        return refuse("is damaged, or was issued by a newer release of this server; start the call again");
+impl Sealer {
+    /// Binds state to this server, and to the owner, method, primitive and arguments of the request.
+    pub(super) async fn for_call(ctx: &Context) -> Result<Self, RpcError> {
+        let settings = &ctx.server().0.settings;
+        let keys = match settings.sealing_keys.is_empty() {
+            true => settings.backplane.sealing_keys().await.map_err(unreachable_replicas)?,
+            false => settings.sealing_keys.clone(),
+        };
+        let params = ctx.params();
+        let owner = ctx.principal().map(|who| who.owner());
+        let call = (&settings.info.name, owner, ctx.method(), params.name(), params.uri());
+        let mut binding = serde_json::to_vec(&call).expect("text always encodes");
+        // Clients decode the arguments and encode them again, which may reorder their keys.
+        if json::canonical::write(&mut binding, params.arguments()).is_err() {
+            // They hold what no type can, such as half a surrogate pair, and can only be compared as they are.
+            binding.extend_from_slice(params.arguments().as_bytes());
+        }
+        Ok(Self { keys, binding })
     }
-    let decrypt = || {
-        let (nonce, msg) = bytes.strip_prefix(&[FORMAT])?.split_first_chunk::<NONCE_BYTES>()?;
-        keys.iter().find_map(|key| key.cipher().decrypt(&(*nonce).into(), Payload { msg, aad: binding }).ok())
-    };
-    match decrypt().as_deref().and_then(<[u8]>::split_first_chunk) {
-        Some((expiry, payload)) if now.as_millis() < u64::from_be_bytes(*expiry).into() => Ok(payload.to_vec()),
-        Some(_) => refuse("has expired (state_lifetime); start the call again"),
-        None => refuse(
-            "was not issued for this call by this server. If the server has restarted or has replicas, it needs \
-             sealing_keys or a shared backplane.",
-        ),
+
+    pub(super) fn also_bound_to(mut self, purpose: &str) -> Self {
+        self.binding.extend_from_slice(purpose.as_bytes());
+        self
+    }
+
+    /// A short text that is the same for the same binding.
+    pub(super) fn fingerprint(&self) -> String {
+        fingerprint(&self.binding)
+    }
+
+    pub(super) fn seal(&self, state: &impl Serialize, lifetime: Duration) -> Result<String, RpcError> {
+        let key = self.keys.first().ok_or_else(|| RpcError::internal("the backplane supplied no sealing key"))?;
+        let expiry = u64::try_from(wall_clock().saturating_add(lifetime).as_millis()).unwrap_or(u64::MAX);
+        let mut plain = expiry.to_be_bytes().to_vec();
+        json::encode(&mut plain, state).map_err(RpcError::internal)?;
+        let nonce = random_bytes::<NONCE_BYTES>();
+        let sealed = key.cipher().encrypt(&nonce.into(), Payload { msg: &plain, aad: &self.binding });
+        let sealed = sealed.expect("a message is far below the cipher's limit of 256 GiB");
+        Ok(BASE64_URL_SAFE_NO_PAD.encode([&[FORMAT], &nonce[..], &sealed].concat()))
+    }
+
+    pub(super) fn open<T: DeserializeOwned>(&self, token: &str) -> Result<T, RpcError> {
+        let refuse = |problem| Err(RpcError::invalid_params(format!("requestState {problem}")));
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
+        if bytes.first().is_some_and(|format| *format != FORMAT) {
+            return refuse("is damaged, or was issued by another release of this server; start the call again");
+        }
+        match self.decrypt(&bytes).as_deref().and_then(<[u8]>::split_first_chunk) {
+            Some((expiry, state)) if wall_clock().as_millis() < u64::from_be_bytes(*expiry).into() => {
+                serde_json::from_slice(state).map_err(RpcError::internal)
+            }
+            Some(_) => refuse("has expired (state_lifetime); start the call again"),
+            None => refuse(
+                "was not issued for this call, or the server process that issued it is gone or out of reach. The call \
+                 was not started again. Replicas need a shared backplane, such as Redis. A handler that must outlive \
+                 its process needs the option `replay`, and that backplane or sealing_keys.",
+            ),
+        }
+    }
+
+    fn decrypt(&self, token: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, msg) = token.strip_prefix(&[FORMAT])?.split_first_chunk::<NONCE_BYTES>()?;
+        self.keys
+            .iter()
+            .find_map(|key| key.cipher().decrypt(&(*nonce).into(), Payload { msg, aad: &self.binding }).ok())
     }
 }

@@ -26,8 +26,7 @@ pub struct Visit {
 impl Context {
     /// Asks the user to open `url`, and returns once they have agreed to. They may not have finished there.
     ///
-    /// The page must check that its visitor is the same user. Keep the URL the same from round to round, by making
-    /// any random part in a [`step`](Self::step).
+    /// The page must check that its visitor is the same user.
     pub async fn elicit_url(
         &self,
         key: &str,
@@ -39,6 +38,7 @@ impl Context {
 
     /// Gives up on this call until the user has finished at `url`: return the error. The client calls again later.
     ///
+    /// The handler then runs again from the top, and finds its earlier answers and [steps](Self::step) recorded.
     /// A 2025-11-25 client gets error -32042, and a modern one an `input_required` result.
     pub fn require_url(&self, key: &str, message: impl Into<String>, url: impl Into<String>) -> ToolError {
         let not_refused = self.input_response(key).and_then(|answer| answer.map(accepted).transpose());
@@ -47,7 +47,7 @@ impl Context {
             Err(error) => return error.into(),
         };
         if self.revision().is_modern() {
-            return self.input_required([(key, request)], self.request_state());
+            return self.end_run([(key.to_owned(), request)]);
         }
         match era::lower_ask(self, key, request) {
             Ok(request) => RpcError::new(ErrorCode::URL_ELICITATION_REQUIRED, "The user must visit a URL first")

@@ -1,9 +1,10 @@
-//! Carries messages to every replica, in one order.
+//! Carries messages to every replica, in one order, or to one replica.
 //!
 //! It is a Redis stream that keeps a minute of numbered messages. Unlike with pub/sub, a replica whose connection
 //! breaks catches up, and one that cannot knows that it has missed something.
 
 mod audience;
+mod mailbox;
 mod reader;
 
 use std::sync::Arc;
@@ -19,6 +20,9 @@ use tokio::time::timeout;
 use super::lua::BUS;
 use super::{Keys, Redis, RedisError};
 use crate::task::Task;
+
+/// A replica reads the log and its own mailbox with one command, so they share a slot.
+const SLOT: &str = "backplane";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +42,7 @@ pub(super) struct Bus {
 
 struct Shared {
     redis: Redis,
+    namespace: Keys,
     /// The count of messages, and the messages.
     keys: [String; 2],
     audience: Audience,
@@ -55,9 +60,14 @@ struct Position {
 
 impl Bus {
     pub(super) fn new(redis: &Redis, keys: &Keys) -> Arc<Self> {
-        let (redis, keys) = (redis.clone(), ["head", "log"].map(|name| keys.key("backplane", name)));
-        let (audience, delivered, has_dropped_message) = Default::default();
-        let shared = Arc::new(Shared { redis, keys, audience, delivered, has_dropped_message });
+        let shared = Arc::new(Shared {
+            redis: redis.clone(),
+            namespace: keys.clone(),
+            keys: ["head", "log"].map(|name| keys.key(SLOT, name)),
+            audience: Audience::default(),
+            delivered: watch::Sender::default(),
+            has_dropped_message: AtomicBool::new(false),
+        });
         Arc::new(Self { shared, reader: Task::default() })
     }
 
@@ -67,6 +77,12 @@ impl Bus {
 
     pub(super) async fn publish(&self, message: &Message) -> Result<(), RedisError> {
         self.shared.publish(message).await
+    }
+
+    /// The sender notices for itself if a message of this kind is lost.
+    pub(super) async fn send(&self, replica: &str, message: &Message) -> Result<(), RedisError> {
+        let message = serde_json::to_vec(message).expect("a message always encodes");
+        self.shared.redis.eval(&BUS, self.shared.mailbox_key(replica), ("send", message)).await
     }
 
     /// Ends once this replica has had every message so far, and so will get the next.
@@ -88,6 +104,10 @@ impl Bus {
 }
 
 impl Shared {
+    fn mailbox_key(&self, replica: &str) -> String {
+        self.namespace.key(SLOT, &format!("mailbox:{replica}"))
+    }
+
     async fn publish(&self, message: &Message) -> Result<(), RedisError> {
         let message = serde_json::to_vec(message).expect("a message always encodes");
         let published = self.redis.eval(&BUS, &self.keys, ("publish", message)).await;

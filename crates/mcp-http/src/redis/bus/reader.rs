@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use redis::cmd;
+use tokio::time::Instant;
 
+use super::mailbox::Mailbox;
 use super::{Message, Position, Shared};
 use crate::redis::lua::millis;
 use crate::redis::{Redis, RedisError};
@@ -18,18 +20,19 @@ const RETRY: Duration = Duration::from_millis(100);
 const BATCH: usize = 512;
 
 /// An id, and the fields `at` and `data`.
-type Entry = (String, HashMap<String, Vec<u8>>);
+pub(super) type Entry = (String, HashMap<String, Vec<u8>>);
 
 pub(super) struct Reader {
     bus: Arc<Shared>,
     redis: Redis,
     position: Option<Position>,
+    mailbox: Option<Mailbox>,
     is_interrupted: bool,
 }
 
 impl Reader {
     pub(super) fn new(bus: Arc<Shared>) -> Self {
-        Self { redis: bus.redis.dedicated(), bus, position: None, is_interrupted: false }
+        Self { redis: bus.redis.dedicated(), mailbox: Mailbox::of(&bus), bus, position: None, is_interrupted: false }
     }
 
     pub(super) async fn run(mut self) {
@@ -59,27 +62,35 @@ impl Reader {
             if std::mem::take(&mut self.is_interrupted) {
                 tracing::info!("this replica has reached the others again");
             }
-            loop {
+            // While the log is silent, only its head shows whether it has been lost.
+            let mut last_message = Instant::now();
+            while last_message.elapsed() < HEARTBEAT {
                 self.bus.delivered.send_replace(self.position.map(|position| position.number));
                 if self.bus.has_dropped_message.swap(false, Relaxed) {
                     let _tried_again_next_time = self.bus.publish(&Message::Missed).await;
                 }
-                if !self.read(Some(HEARTBEAT)).await? {
-                    break;
+                if self.read(Some(HEARTBEAT)).await? {
+                    last_message = Instant::now();
                 }
             }
         }
     }
 
-    /// Delivers the next messages, and returns whether there were any.
+    /// Delivers the next messages, and returns whether the log had any.
     async fn read(&mut self, block: Option<Duration>) -> Result<bool, RedisError> {
         let Position { time, number } = self.position.expect("the reader starts at the head");
         let mut read = cmd("XREAD");
         read.arg("COUNT").arg(BATCH).arg(block.map(|block| ("BLOCK", millis(block))));
-        read.arg("STREAMS").arg(&self.bus.keys[1]).arg(format!("{time}-{number}"));
-        let logs: Option<HashMap<String, Vec<Entry>>> = self.redis.query_blocking(&read, HEARTBEAT).await?;
-        let entries: Vec<_> = logs.into_iter().flat_map(HashMap::into_values).flatten().collect();
+        let mailbox = self.mailbox.as_ref();
+        read.arg("STREAMS").arg(&self.bus.keys[1]).arg(mailbox.map(|mailbox| &mailbox.key));
+        read.arg(format!("{time}-{number}")).arg(mailbox.map(|mailbox| &mailbox.last_read));
+        let streams: Option<HashMap<String, Vec<Entry>>> = self.redis.query_blocking(&read, HEARTBEAT).await?;
+        let mut streams = streams.unwrap_or_default();
+        let entries = streams.remove(&self.bus.keys[1]).unwrap_or_default();
         entries.iter().for_each(|entry| self.deliver(entry));
+        if let Some(mailbox) = &mut self.mailbox {
+            mailbox.deliver(streams.remove(&mailbox.key).unwrap_or_default(), &self.bus.audience, &self.redis).await;
+        }
         Ok(!entries.is_empty())
     }
 

@@ -18,3 +18,9 @@ function operations.publish(message)
   redis.call('PEXPIRE', log, LIFETIME)
   redis.call('PEXPIRE', hash, COUNT_LIFETIME)
 end
+
+-- This has other KEYS: only the stream of the replica that the message is for.
+function operations.send(message)
+  redis.call('XADD', KEYS[1], '*', 'data', message)
+  redis.call('PEXPIRE', KEYS[1], LIFETIME)
+end

@@ -16,6 +16,7 @@ macro_rules! script {
 
 pub(super) static BUS: Script = script!("bus.lua");
 pub(super) static EVENTS: Script = script!("events.lua");
+pub(super) static RECORDS: Script = script!("records.lua");
 pub(super) static SEALING: Script = script!("sealing.lua");
 pub(super) static SESSIONS: Script = script!("sessions.lua");
 

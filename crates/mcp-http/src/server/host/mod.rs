@@ -45,7 +45,7 @@ pub trait HostHttp {
 
 impl HostHttp for HostBuilder {
     fn http(self, options: HttpOptions) -> Self {
-        self.server(|server| options.add_to(server))
+        self.server(|server| server.attach(options))
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The encoding of [`State`] is a format: later releases must read it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_core::json::{RawJson, excerpt};
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
@@ -31,6 +31,19 @@ pub(super) struct State {
     attempts: u32,
     /// How many steps the store held at the latest claim. `None` before the first.
     pub(super) steps: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) held: Option<Held>,
+}
+
+/// Says that the task's handler waits for input in the memory of a process, which alone can go on with it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Held {
+    /// The random name of the run that has the handler.
+    pub(super) holder: String,
+    pub(super) since: u64,
+    /// By the handler's keys.
+    pub(super) answers: BTreeMap<String, Result<RawJson, RpcError>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,9 +74,23 @@ pub(super) type Answer = (String, Result<RawJson, RpcError>);
 
 #[derive(Debug, Clone)]
 pub(super) enum Event {
-    Claimed { tool: Tool, steps: usize, max_attempts: u32 },
+    Claimed {
+        tool: Tool,
+        steps: usize,
+        max_attempts: u32,
+    },
     Progressed(String),
+    /// The handler has ended its run with these questions, and will run again from this journal.
     Asked(Journal, InputRequests),
+    /// The handler waits for the answers to these questions.
+    Paused {
+        holder: String,
+        requests: InputRequests,
+    },
+    /// That handler no longer wants them.
+    Withdrawn,
+    /// Its holder has the task again.
+    Resumed,
     Answered(Vec<Answer>),
     HandedOver,
     Returned(CallToolResult),
@@ -93,6 +120,7 @@ impl State {
             in_run: false,
             attempts: 0,
             steps: None,
+            held: None,
         }
     }
 
@@ -132,8 +160,18 @@ impl State {
             (Stage::Working, Event::HandedOver) => (self.in_run, self.attempts) = (false, 0),
             (Stage::Working, Event::Asked(journal, requests)) => {
                 (self.journal, self.in_run, self.attempts) = (journal, false, 0);
-                let questions = requests.into_iter().map(|(key, request)| self.question(key, request)).collect();
-                self.wait_for(questions, now);
+                self.ask(requests, now);
+            }
+            (Stage::Working, Event::Paused { holder, requests }) => {
+                self.held = Some(Held { holder, since: now, answers: BTreeMap::new() });
+                self.ask(requests, now);
+            }
+            (Stage::Waiting(_), Event::Withdrawn) if self.held.is_some() => self.wait_for(Vec::new(), now),
+            (Stage::Working | Stage::Waiting(_), Event::Resumed) if self.held.is_some() => {
+                self.held = None;
+                if self.stage != Stage::Working {
+                    self.wait_for(Vec::new(), now);
+                }
             }
             (Stage::Waiting(_), Event::Answered(answers)) => return self.take(answers, now),
             (Stage::Working, Event::Returned(result)) => {
@@ -168,6 +206,11 @@ impl State {
         })
     }
 
+    fn ask(&mut self, requests: InputRequests, now: u64) {
+        let questions = requests.into_iter().map(|(key, request)| self.question(key, request)).collect();
+        self.wait_for(questions, now);
+    }
+
     fn question(&mut self, journal_key: String, request: InputRequest) -> Question {
         let mut key = journal_key.clone();
         while !self.shown_keys.insert(key.clone()) {
@@ -180,7 +223,11 @@ impl State {
         let mut open = self.questions().to_vec();
         for (key, answer) in answers {
             if let Some(position) = open.iter().position(|question| question.key == key) {
-                self.journal.answer(&open.remove(position).journal_key, answer);
+                let handler_key = open.remove(position).journal_key;
+                match &mut self.held {
+                    Some(held) => drop(held.answers.insert(handler_key, answer)),
+                    None => drop(self.journal.answer(&handler_key, answer)),
+                }
             }
         }
         let took_any = open.len() < self.questions().len();
@@ -200,7 +247,7 @@ impl State {
         // Replicas' clocks differ, and a client must not see time go back.
         (self.stage, self.message, self.updated_at) = (stage, message, self.updated_at.max(now));
         if self.has_ended() {
-            (self.journal, self.shown_keys) = Default::default();
+            (self.journal, self.shown_keys, self.held) = Default::default();
         }
     }
 }

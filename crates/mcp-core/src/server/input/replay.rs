@@ -1,0 +1,69 @@
+//! Handlers that run again from the top after each answer, and the checks that such a run follows the earlier ones.
+
+use super::run::{Ask, Entry, Run, RunState};
+use super::{Journal, step};
+use crate::json::excerpt;
+use crate::jsonrpc::{ErrorCode, RpcError};
+use crate::server::tool_error::Failure;
+use crate::server::{Context, Primitive, Registration, ToolError};
+
+struct Replays(bool);
+
+impl<K> Registration<K> {
+    /// Lets a call that asks for input outlive its process, or move between replicas that have no backplane.
+    ///
+    /// The handler then does not wait at an ask. It is dropped, and **runs again from the top** once the answer has
+    /// come. Put all work that must not be repeated in a [step](Context::step), and so too whatever the handler reads
+    /// that may change between runs. A blocking handler cannot be dropped, so its ask fails with
+    /// [`InputError::Ended`](super::InputError::Ended), which it must pass up.
+    pub fn replay(self, replay: bool) -> Self {
+        self.attach(Replays(replay))
+    }
+}
+
+impl Primitive {
+    /// Whether it has the option [`replay`](Registration::replay).
+    pub fn replays(&self) -> bool {
+        matches!(self.attachments().get(), Some(Replays(true)))
+    }
+}
+
+/// Drops a handler that has asked, and gives the error with which its run ends.
+pub(super) async fn end_run(ctx: &Context, run: Run, asks: Vec<Ask>) -> ToolError {
+    drop(run);
+    let requested = asks.into_iter().map(|ask| (ask.key, ask.request)).collect();
+    // A thread of this run must not ask or take steps in the next.
+    ctx.wait_until(|state| state.threads == 0).await;
+    ctx.state().input.requested = requested;
+    ToolError(Failure::InputRequired)
+}
+
+/// Fails a run that is about to succeed although it passed by what an earlier run recorded.
+pub(super) fn require_all_met(ctx: &Context, run: &RunState, journal: &Journal) -> Result<(), RpcError> {
+    if journal.has_branches {
+        return Ok(());
+    }
+    let kept = ctx.keeper().into_iter().flat_map(|keeper| keeper.saved_steps().keys());
+    let mut steps = journal.steps.keys().chain(kept).map(|path| step::outermost(path));
+    if let Some(key) = steps.find(|key| !run.has_met(Entry::Step, key)) {
+        return Err(strayed(format!("it never came to the recorded step {:?}", excerpt(key))));
+    }
+    if let Some(key) = journal.unread_forms(run.earlier_steps).find(|key| !run.has_met(Entry::Ask, key)) {
+        return Err(strayed(format!("it never came to the answered question {:?}", excerpt(key))));
+    }
+    Ok(())
+}
+
+/// The failure of a run whose question differs from the one that earlier work relied on.
+pub(super) fn question_changed(key: &str) -> RpcError {
+    strayed(format!("the question {:?} has changed since work was done on its answer", excerpt(key)))
+}
+
+fn strayed(how: String) -> RpcError {
+    let message = format!(
+        "The call was stopped partly done, because its handler ran again and took another path: {how}. \
+         The handler must read whatever can change inside `ctx.step`, or else do without `replay` and `resumable`."
+    );
+    tracing::error!("{message}");
+    RpcError::new(ErrorCode::INTERNAL_ERROR, message)
+}

@@ -1,0 +1,114 @@
+//! The `requestState` of a modern client: what it says, and how a later request goes on from it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::used_rounds::{self, RoundId};
+use super::{Journal, interrupted, seal, waiting};
+use crate::json::RawJson;
+use crate::jsonrpc::{ErrorCode, RpcError};
+use crate::server::{Context, Reply};
+
+/// Where a call is between two rounds.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum RequestState {
+    /// Its handler waits in the memory of this replica, under this ticket.
+    Waiting { replica: Arc<str>, ticket: String },
+    /// Its handler has not started or has returned, so any replica can go on.
+    Journal { round: RoundId, journal: Journal },
+}
+
+impl RequestState {
+    /// The text for the client. It is good only for the call of `ctx`, and only for `state_lifetime`.
+    pub(super) async fn seal(&self, ctx: &Context) -> Result<String, RpcError> {
+        let lifetime = ctx.server().limits().state_lifetime;
+        let sealed = seal::Sealer::for_call(ctx).await?.seal(self, lifetime)?;
+        if sealed.len() > ctx.server().limits().message.max_bytes {
+            let message = "The call's steps and answers are too large to be sent back in one message (max_bytes)";
+            return Err(RpcError::new(ErrorCode::INTERNAL_ERROR, message));
+        }
+        Ok(sealed)
+    }
+}
+
+/// False for an ordinary call, which then needs no [`open`].
+pub(super) fn may_continue_a_call(ctx: &Context) -> bool {
+    ctx.params().carries_input() || ctx.caller().resumed.is_some() || interrupted::is_likely_repeat(ctx)
+}
+
+/// Gives the context the journal that its handler starts from. If a handler is already waiting for this request, it
+/// returns that handler's reply instead.
+pub(super) async fn open(ctx: &Context) -> Result<Option<Reply>, RpcError> {
+    if std::mem::replace(&mut ctx.state().input.is_open, true) {
+        return Ok(None);
+    }
+    if let Some(resumed) = &ctx.caller().resumed {
+        let input = &mut ctx.state().input;
+        input.journal = resumed.journal.clone();
+        input.kept_steps = resumed.keeper.saved_steps().len();
+        // A task in format 1 has no key, and does not say which of its steps lie within others.
+        if input.journal.idempotency_key.is_none() {
+            input.journal.idempotency_key = Some(ctx.request_id().to_string());
+            input.journal.has_branches = true;
+        }
+        return Ok(None);
+    }
+    let Carried { request_state, input_responses } =
+        if ctx.revision().is_modern() { ctx.params().parse()? } else { Carried::default() };
+    let answers = input_responses.unwrap_or_default();
+    let Some(sealed) = request_state else {
+        ctx.state().input.journal = Journal::answered_in_advance(answers);
+        if interrupted::is_likely_repeat(ctx) {
+            interrupted::recall_once(ctx).await?;
+        }
+        return Ok(None);
+    };
+    let refusal = match seal::Sealer::for_call(ctx).await?.open(&sealed)? {
+        RequestState::Waiting { replica, ticket } => match waiting::resume(ctx, replica, ticket, answers).await? {
+            Ok(reply) => return Ok(Some(reply)),
+            Err(refusal) => refusal,
+        },
+        RequestState::Journal { round, journal } => match go_on_from(ctx, round, journal, answers).await? {
+            Ok(()) => return Ok(None),
+            Err(refusal) => refusal,
+        },
+    };
+    // The round has been used, but its handler may have told the client to send it again.
+    match interrupted::take(ctx).await {
+        Ok(Some(journal)) => ctx.state().input.journal = journal,
+        Ok(None) | Err(_) => return Err(refusal),
+    }
+    Ok(None)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Carried {
+    request_state: Option<String>,
+    input_responses: Option<BTreeMap<String, RawJson>>,
+}
+
+/// The inner error says that the round has been used.
+async fn go_on_from(
+    ctx: &Context,
+    round: RoundId,
+    mut journal: Journal,
+    answers: BTreeMap<String, RawJson>,
+) -> Result<Result<(), RpcError>, RpcError> {
+    if ctx.server().is_stopping() {
+        return Err(RpcError::busy("The server is shutting down"));
+    }
+    if !used_rounds::claim(ctx, &round).await? {
+        return Ok(Err(RpcError::invalid_params("requestState has been used; a round is good only once")));
+    }
+    for (key, answer) in answers {
+        journal.answer(&key, Ok(answer));
+    }
+    let input = &mut ctx.state().input;
+    input.journal = journal;
+    input.unrun_round = Some(round);
+    Ok(Ok(()))
+}

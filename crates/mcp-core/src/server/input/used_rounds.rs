@@ -1,0 +1,73 @@
+//! Makes a round whose state is a journal good only once, on whichever replica it arrives.
+//!
+//! A server numbers the rounds that it issues, and the replicas share one bit for each. So the records stay small
+//! however many rounds a client makes, and none has to be forgotten early.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use crate::BoxError;
+use crate::jsonrpc::{ErrorCode, RpcError};
+use crate::server::Context;
+use crate::server::records::{Update, update};
+
+const ROUNDS_PER_RECORD: u64 = 1024;
+/// Consecutive rounds are dealt out to this many records, so that requests at the same time seldom write to one.
+const STRIPES: u64 = 64;
+
+#[derive(Default)]
+pub(super) struct RoundCounter(AtomicU64);
+
+/// Names one round among all that any replica has issued.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct RoundId {
+    issuer: Arc<str>,
+    number: u64,
+}
+
+impl RoundId {
+    pub(super) fn issue(ctx: &Context) -> Self {
+        let hub = &ctx.server().0.hub;
+        Self { issuer: hub.replica().clone(), number: hub.input.issued_rounds.0.fetch_add(1, Relaxed) }
+    }
+}
+
+/// Marks `round` as used. Returns false if it already was.
+pub(super) async fn claim(ctx: &Context, round: &RoundId) -> Result<bool, RpcError> {
+    mark(ctx, round, true).await.map_err(crate::server::change::unreachable_replicas)
+}
+
+/// Makes the request's round good again, if `error` refused it before its handler started.
+pub(in crate::server) async fn release_unrun_round(ctx: &Context, error: &RpcError) {
+    let round = ctx.state().input.unrun_round.take();
+    // After an internal error, such as a task store that did not reply, the call may yet run.
+    if let Some(round) = round.filter(|_| error.code != ErrorCode::INTERNAL_ERROR)
+        && let Err(error) = Box::pin(mark(ctx, &round, false)).await
+    {
+        tracing::warn!(%error, "a round that did not run cannot be sent again");
+    }
+}
+
+/// Sets the bit of `round`, and returns whether that changed it.
+async fn mark(ctx: &Context, round: &RoundId, is_used: bool) -> Result<bool, BoxError> {
+    let stripe = round.number % STRIPES;
+    let position = round.number / STRIPES;
+    let key = format!("rounds:{}:{stripe}:{}", round.issuer, position / ROUNDS_PER_RECORD);
+    let bit = (position % ROUNDS_PER_RECORD) as usize;
+    let mask = 1 << (bit % 8);
+    // A record outlives the state of its rounds by far, since the replicas' clocks may differ.
+    let lifetime = ctx.server().limits().state_lifetime.saturating_mul(2);
+    update(ctx.server().backplane().records(), &key, lifetime, |stored| {
+        let Ok(mut bits) = BASE64_STANDARD.decode(stored.unwrap_or_default()) else { return Update::Keep(false) };
+        bits.resize(bits.len().max(bit / 8 + 1), 0);
+        if (bits[bit / 8] & mask != 0) == is_used {
+            return Update::Keep(false);
+        }
+        bits[bit / 8] ^= mask;
+        Update::Set(Some(BASE64_STANDARD.encode(bits)), true)
+    })
+    .await
+}

@@ -1,0 +1,67 @@
+//! Waiting within a request that stays open: a legacy client's, or the run of a task.
+
+use futures_util::StreamExt;
+use futures_util::future::{join_all, try_join_all};
+use futures_util::stream::FuturesUnordered;
+
+use super::{WaitPermit, bytes_of};
+use crate::jsonrpc::RpcError;
+use crate::server::input::run::{Ask, Progress, Run};
+use crate::server::input::{JournalKeeper, carrier, round};
+use crate::server::{Context, Reply, ToolError};
+
+/// The handler is polled all the while, so whatever it does beside an ask goes on.
+pub(super) async fn wait(ctx: &Context, mut run: Run, asks: Vec<Ask>) -> Result<Reply, ToolError> {
+    let mut rounds = FuturesUnordered::from_iter([get_answers(ctx, asks)]);
+    loop {
+        tokio::select! {
+            biased;
+            Some(answered) = rounds.next() => answered?,
+            progress = run.advance() => match progress {
+                Progress::Returned(result) => return result,
+                Progress::Asked(asks) => rounds.push(get_answers(ctx, asks)),
+            },
+        }
+    }
+}
+
+/// Ends once each of `asks` has been answered or withdrawn.
+async fn get_answers(ctx: &Context, asks: Vec<Ask>) -> Result<(), RpcError> {
+    round::count_round(ctx)?;
+    let mut permit = WaitPermit::acquire(ctx, bytes_of(&asks))?;
+    let answered = async {
+        match ctx.keeper() {
+            Some(keeper) => ask_keeper(keeper, asks).await,
+            None => drop(try_join_all(asks.into_iter().map(|ask| ask_client(ctx, ask))).await?),
+        }
+        Ok(())
+    };
+    tokio::select! {
+        biased;
+        answered = answered => answered,
+        failure = permit.revoked() => Err(failure),
+    }
+}
+
+async fn ask_client(ctx: &Context, mut ask: Ask) -> Result<(), RpcError> {
+    tokio::select! {
+        biased;
+        () = ask.answer.closed() => {}
+        answer = carrier::ask_on_stream(ctx, serde_json::json!(ask.request)) => drop(ask.answer.send(answer?)),
+    }
+    Ok(())
+}
+
+async fn ask_keeper(keeper: &dyn JournalKeeper, mut asks: Vec<Ask>) {
+    let requests = asks.iter().map(|ask| (ask.key.clone(), ask.request.clone())).collect();
+    let mut answers = tokio::select! {
+        biased;
+        _all_withdrawn = join_all(asks.iter_mut().map(|ask| ask.answer.closed())) => return,
+        answers = keeper.ask(requests) => answers,
+    };
+    for ask in asks {
+        if let Some(answer) = answers.remove(&ask.key) {
+            let _withdrawn = ask.answer.send(answer);
+        }
+    }
+}

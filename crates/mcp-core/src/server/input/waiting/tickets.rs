@@ -1,0 +1,121 @@
+//! How a later request finds the handler that waits for it in this process.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tracing::Span;
+
+use super::relay;
+use crate::json::RawJson;
+use crate::jsonrpc::RpcError;
+use crate::server::change::Invitation;
+use crate::server::notify::Recipient;
+use crate::server::{Outgoing, Reply, Server, WeakServer};
+use crate::unguessable_id;
+use crate::util::lock;
+
+/// The calls of this replica that wait for a modern client's next request.
+#[derive(Default)]
+pub(in crate::server) struct WaitingCalls(Mutex<Registered>);
+
+#[derive(Default)]
+struct Registered {
+    by_ticket: HashMap<String, oneshot::Sender<Resumption>>,
+    /// Where to serve the requests that other replicas pass on. No replica has a reason to until a call has waited.
+    host: Option<(WeakServer, Handle)>,
+}
+
+/// The name under which a handler waits for one request. Since that request takes it, it is good only once.
+pub(super) struct Ticket {
+    pub(super) name: String,
+    pub(super) presented: oneshot::Receiver<Resumption>,
+    server: Server,
+}
+
+/// What a later request brings to the handler.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Round {
+    pub(super) ticket: String,
+    pub(super) answers: BTreeMap<String, RawJson>,
+    pub(super) recipient: Recipient,
+}
+
+/// The handler's end of a round.
+pub(super) struct Resumption {
+    pub(super) round: Round,
+    /// Closes if the request is cancelled.
+    pub(super) updates: mpsc::Sender<Update>,
+    pub(super) span: Span,
+    /// Kept until the handler of a cancelled request has been cleaned up.
+    pub(super) cleaned_up: oneshot::Sender<()>,
+}
+
+/// The request's end of a round. Dropping it before the reply cancels the handler.
+pub(super) struct Resumed {
+    updates: mpsc::Receiver<Update>,
+    pub(super) cleaned_up: Option<oneshot::Receiver<()>>,
+}
+
+/// What a handler sends during a round.
+pub(super) enum Update {
+    Notification(Outgoing),
+    /// The reply that follows is that of a panic.
+    Panicked,
+    /// The last update.
+    Reply(Result<Reply, RpcError>),
+    /// The only update, if no handler waits under the ticket.
+    NotFound,
+}
+
+impl Ticket {
+    pub(super) fn issue(server: &Server) -> Self {
+        let name = unguessable_id();
+        let (sender, presented) = oneshot::channel();
+        let mut registered = lock(&server.0.hub.input.waiting.0);
+        registered.by_ticket.insert(name.clone(), sender);
+        registered.host = Some((server.downgrade(), Handle::current()));
+        Self { name, presented, server: server.clone() }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        lock(&self.server.0.hub.input.waiting.0).by_ticket.remove(&self.name);
+    }
+}
+
+impl Resumed {
+    pub(super) async fn next(&mut self) -> Update {
+        self.updates.recv().await.unwrap_or(Update::NotFound)
+    }
+}
+
+impl WaitingCalls {
+    pub(in crate::server) fn is_empty(&self) -> bool {
+        lock(&self.0).by_ticket.is_empty()
+    }
+
+    /// Serves a request that another replica passes on.
+    pub(in crate::server) fn accept(&self, invitation: Invitation) {
+        let host = lock(&self.0).host.clone();
+        if let Some((server, runtime)) = host
+            && let Some(server) = server.upgrade()
+        {
+            let _inside = runtime.enter();
+            runtime.spawn(relay::serve(server, invitation));
+        }
+    }
+
+    /// Hands `round` to the handler that waits under its ticket, if there is one.
+    pub(super) fn resume(&self, round: Round) -> Resumed {
+        let (updates, received) = mpsc::channel(1);
+        let (cleaned_up, ended) = oneshot::channel();
+        if let Some(handler) = lock(&self.0).by_ticket.remove(&round.ticket) {
+            let _just_ended = handler.send(Resumption { round, updates, span: Span::current(), cleaned_up });
+        }
+        Resumed { updates: received, cleaned_up: Some(ended) }
+    }
+}

@@ -1,0 +1,59 @@
+//! Small values that the replicas of a server share, each with an expiry.
+
+pub mod contract;
+
+mod memory;
+
+use std::time::Duration;
+
+pub use memory::MemoryRecords;
+
+use crate::{BoxError, BoxFuture};
+
+/// Keeps small values for every replica of one server, such as which rounds of input have been used.
+///
+/// Each method is atomic, and fails rather than hangs. After an error, the change may or may not have been made.
+/// Run [`contract::records`] on an implementation of your own.
+pub trait Records: Send + Sync + 'static {
+    /// The value under `key`, unless it has expired.
+    fn get<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<String>, BoxError>>;
+
+    /// If `key` holds `expected`, makes it hold `new` for `lifetime`. Returns whether it did.
+    ///
+    /// `None` stands for no value, so this also adds a value only once, and takes one only once.
+    fn compare_and_set<'a>(
+        &'a self,
+        key: &'a str,
+        expected: Option<&'a str>,
+        new: Option<&'a str>,
+        lifetime: Duration,
+    ) -> BoxFuture<'a, Result<bool, BoxError>>;
+}
+
+/// What [`update`] is to do with a record.
+pub(super) enum Update<T> {
+    /// Leave it as it is.
+    Keep(T),
+    /// Replace its value, or remove it.
+    Set(Option<String>, T),
+}
+
+/// Changes a record as `decide` says. It decides again whenever another writer got there first.
+pub(super) async fn update<T>(
+    records: &dyn Records,
+    key: &str,
+    lifetime: Duration,
+    decide: impl Fn(Option<&str>) -> Update<T>,
+) -> Result<T, BoxError> {
+    loop {
+        let current = records.get(key).await?;
+        match decide(current.as_deref()) {
+            Update::Keep(outcome) => return Ok(outcome),
+            Update::Set(new, outcome) => {
+                if records.compare_and_set(key, current.as_deref(), new.as_deref(), lifetime).await? {
+                    return Ok(outcome);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What a task's handler reaches through its context: the stored steps, and the way to the client.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use mcp_core::json::RawJson;
+use mcp_core::jsonrpc::RpcError;
+use mcp_core::server::{Journal, JournalKeeper};
+use mcp_core::types::InputRequests;
+use mcp_core::{BoxError, BoxFuture};
+use tokio::sync::{SetOnce, mpsc, oneshot};
+
+use super::waiting::Questions;
+use super::{Halt, Run, Steps};
+use crate::server::state::Tool;
+
+pub(super) struct Keeper {
+    pub(super) run: Arc<Run>,
+    /// Those of earlier runs. This one uses no key twice.
+    pub(super) steps: Steps,
+    pub(super) questions: mpsc::UnboundedSender<Questions>,
+    /// The journal that ends the round. It is stored together with the questions, so a crash cannot part them.
+    pub(super) closing: SetOnce<Journal>,
+}
+
+impl JournalKeeper for Keeper {
+    fn saved_steps(&self) -> &Steps {
+        &self.steps
+    }
+
+    fn begin_step(&self) -> BoxFuture<'_, Result<Box<dyn Send>, BoxError>> {
+        Box::pin(async move {
+            let run = &self.run;
+            // A blocking handler runs on without being polled, so this is where it is fenced.
+            if !run.may_run().await {
+                run.halt(Halt::Lost);
+            }
+            // Once no step is under way, a task moves to another replica with no work done twice.
+            if run.tool == Tool::Resumable && run.server.is_stopping() {
+                tokio::select! {
+                    () = run.under_way.closed() => run.halt(Halt::Shutdown),
+                    _ = run.halt.wait() => {}
+                }
+            }
+            run.unless_halted().await?;
+            Ok(Box::new(run.under_way.subscribe()) as Box<dyn Send>)
+        })
+    }
+
+    fn save_step<'a>(&'a self, key: &'a str, value: &'a RawJson) -> BoxFuture<'a, Result<(), BoxError>> {
+        Box::pin(async move {
+            let run = &self.run;
+            let lease = run.written().lease();
+            run.write(|| run.ledger.store.add_step(lease.clone(), key.into(), value.as_str().into())).await;
+            run.unless_halted().await
+        })
+    }
+
+    fn ask(&self, requests: InputRequests) -> BoxFuture<'_, BTreeMap<String, Result<RawJson, RpcError>>> {
+        let (answers, answered) = oneshot::channel();
+        let _run_has_ended = self.questions.send(Questions { requests, answers });
+        Box::pin(async move {
+            match answered.await {
+                Ok(answers) => answers,
+                // The handler is about to be dropped.
+                Err(_) => std::future::pending().await,
+            }
+        })
+    }
+
+    fn end_round(&self, journal: Journal) {
+        let _a_run_has_one_round = self.closing.set(journal);
+    }
+}
