@@ -2,6 +2,7 @@
 
 mod catalog;
 mod input;
+mod once;
 mod tally;
 mod tools;
 
@@ -12,6 +13,7 @@ use mcp::server::ServerBuilder;
 use mcp::types::{Method, NotificationMethod};
 use serde::{Deserialize, Serialize};
 
+pub use self::once::as_tasks;
 use self::tally::Tally;
 
 /// Lists come in pages of this size.

@@ -2,7 +2,9 @@ use mcp_tests::HttpProgram;
 use mcp_tests::redis::{RedisSentinel, RedisServer};
 use serde_json::{Value, json};
 
-use crate::wire::{Legacy, begin_confirm, finishes_confirm, is_ready, listen, modern, text, touch, try_listen};
+use crate::wire::{
+    Legacy, begin_confirm, finishes_confirm, is_ready, listen, modern, second_round, text, touch, try_listen,
+};
 use crate::{replica_with, replicas, until};
 
 const STATELESS: &[(&str, &str)] = &[("MCP_HTTP_SESSIONS", "false")];
@@ -24,14 +26,15 @@ async fn a_restart_that_loses_everything() {
     let mut redis = RedisServer::start();
     let ([a, b], stateless) = (replicas(&redis.url()), replica_with(&redis.url(), STATELESS));
     let (state, mut listener) = (begin_confirm(&a.url()).await, listen(&a.url(), &["file:///a", "file:///b"]).await);
-    assert!(finishes_confirm(&b.url(), &state).await);
+    assert!(finishes_confirm(&b.url(), &begin_confirm(&a.url()).await).await);
     let stored = Legacy::open(&a.url()).await;
     let mut changes = stored.get(&b.url()).await;
 
     redis.kill();
     assert!(!is_ready(&a).await);
     assert!(modern(&a.url(), "tools/list", json!({})).await.message().await["result"]["tools"].is_array());
-    assert!(finishes_confirm(&b.url(), &begin_confirm(&a.url()).await).await);
+    assert!(finishes_confirm(&a.url(), &begin_confirm(&a.url()).await).await);
+    assert_unavailable(&second_round(&b.url(), &state).await);
     assert_unavailable(&touch(&a.url(), "file:///a").await);
     assert_unavailable(&try_listen(&a.url(), &["file:///a"]).await.0);
     assert_eq!(stored.ping(&a.url()).await, 503);
@@ -139,6 +142,9 @@ async fn a_replica_that_joins_a_full_redis_gets_the_keys_though_a_new_one_is_due
     let starts: Vec<(String, u64)> = redis.query(&["HGETALL", keys]);
     redis.query::<()>(&["HDEL", keys, &starts.iter().max_by_key(|(_, start)| start).unwrap().0]);
     let [new] = replicas(&redis.url());
+    // The state opens, and only passing the round on needs a write.
+    assert_unavailable(&second_round(&new.url(), &state).await);
+    redis.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
     assert!(finishes_confirm(&new.url(), &state).await);
 }
 
@@ -169,5 +175,6 @@ async fn a_call_whose_replica_was_killed_ends_with_an_error() {
     assert_eq!(response["id"], 1);
     assert!(text(&response).contains("The server that ran this call has stopped"), "{response}");
     assert_eq!(client.ping(&b.url()).await, 200);
-    assert!(finishes_confirm(&b.url(), &state).await);
+    let response = second_round(&b.url(), &state).await;
+    assert!(text(&response).contains("is gone or out of reach. The call was not started again"), "{response}");
 }

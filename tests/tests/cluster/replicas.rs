@@ -1,6 +1,7 @@
 use futures_util::future::join_all;
 use mcp::Revision;
 use mcp::http::client::HttpMode;
+use mcp::http::redis::RedisRecords;
 use mcp::prelude::*;
 use mcp::server::Kind;
 use mcp_tests::redis::{RedisCluster, RedisServer};
@@ -74,6 +75,31 @@ async fn a_list_change_reaches_servers_of_the_same_name_until_they_are_dropped()
     serving.await.unwrap().unwrap();
     drop((a, other, redis));
     until("only our connection is left", async || server.query::<String>(&["CLIENT", "LIST"]).lines().count() == 1)
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn records_in_redis_keep_the_contract() {
+    let server = RedisServer::start();
+    let [first, second] = [(); 2].map(|()| RedisRecords::new(&Redis::open(&server.url()).unwrap(), "orders"));
+    mcp::server::records::contract::records(first, second).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_long_round_passes_between_replicas_and_leaves_nothing_in_redis() {
+    let redis = RedisServer::start();
+    let [a, b] = replicas(&redis.url());
+    let item = "x".repeat(6 << 20);
+    let mut call = json!({"name": "confirm", "arguments": {"item": item}});
+    call["requestState"] =
+        modern(&a.url(), "tools/call", call.clone()).await.whole().await["result"]["requestState"].take();
+    call["inputResponses"] = json!({"confirm": {"action": "accept", "content": {"ok": true}}});
+    assert!(text(&modern(&b.url(), "tools/call", call).await.whole().await) == item + ":true");
+    let mailboxes: Vec<String> = redis.query(&["KEYS", "*:mailbox:*"]);
+    assert_eq!(mailboxes.len(), 2);
+    until("the mailboxes are empty", async || mailboxes.iter().all(|key| redis.query::<u32>(&["XLEN", key]) == 0))
         .await;
 }
 
@@ -206,11 +232,10 @@ async fn listeners_add_no_connection_and_ordinary_calls_no_command() {
     assert!(clients.lines().count() <= 6, "{clients}");
     assert!(clients.matches("cmd=xread ").count() <= 1, "{clients}");
 
-    let state = begin_confirm(&url).await;
     redis.query::<()>(&["CONFIG", "RESETSTAT"]);
     for _ in 0..200 {
         assert!(modern(&url, "tools/list", json!({})).await.message().await["result"]["tools"].is_array());
-        assert!(finishes_confirm(&url, &state).await);
+        assert!(finishes_confirm(&url, &begin_confirm(&url).await).await);
     }
     let statistics: String = redis.query(&["INFO", "commandstats"]);
     let scripts = statistics.split_once("cmdstat_evalsha:calls=").and_then(|(_, rest)| rest.split_once(','));

@@ -62,9 +62,14 @@ pub(crate) async fn begin_confirm(url: &str) -> Value {
 
 /// Whether the second round is accepted.
 pub(crate) async fn finishes_confirm(url: &str, state: &Value) -> bool {
+    text(&second_round(url, state).await) == "a:true"
+}
+
+/// The response to the second round of `confirm`.
+pub(crate) async fn second_round(url: &str, state: &Value) -> Value {
     let answers = json!({"confirm": {"action": "accept", "content": {"ok": true}}});
     let call = json!({"name": "confirm", "arguments": {"item": "a"}, "requestState": state, "inputResponses": answers});
-    text(&modern(url, "tools/call", call).await.message().await) == "a:true"
+    modern(url, "tools/call", call).await.message().await
 }
 
 /// What a response says, be it a result or an error.
@@ -162,6 +167,11 @@ impl Reply {
 
     pub(crate) async fn message(&mut self) -> Value {
         self.next().await.expect("the reply ended early")
+    }
+
+    /// A plain reply, however long.
+    pub(crate) async fn whole(self) -> Value {
+        serde_json::from_slice(&soon("the reply comes", self.response.bytes()).await.unwrap()).unwrap()
     }
 
     /// The URI of the next message, which must say that a resource has changed.

@@ -6,5 +6,6 @@ mod catalog;
 mod changes;
 mod input;
 mod matrix;
+mod once;
 mod session;
 mod tools;

@@ -12,7 +12,7 @@ use mcp_tests::{HttpProgram, PATIENCE, scenario};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-const SERVER: &str = env!("CARGO_BIN_EXE_scenario-server");
+pub(crate) const SERVER: &str = env!("CARGO_BIN_EXE_scenario-server");
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Link {

@@ -1,6 +1,7 @@
 //! The server role, driven line by line as a client's bytes would drive it.
 
 mod bad_input;
+mod calling_again;
 mod calls;
 mod catalog;
 mod changes;
@@ -21,4 +22,5 @@ mod resources;
 mod sealed_state;
 mod shutdown;
 mod unknown_arguments;
+mod waiting;
 mod wrong_types;

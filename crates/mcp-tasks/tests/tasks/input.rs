@@ -1,10 +1,10 @@
 //! Input before a task starts, and while it runs.
 
 use mcp_core::jsonrpc::ErrorCode;
-use mcp_core::server::{Caller, Context, NoArguments};
+use mcp_core::server::{Caller, Context, NoArguments, Server, ServerTool};
 use mcp_core::types::{ElicitResult, InputRequest, Root};
 use mcp_tasks::store::MemoryTaskStore;
-use mcp_tasks::{FollowTasks, Task, TaskClient, TaskStatus, Tasks};
+use mcp_tasks::{FollowTasks, Task, TaskClient, TaskStatus, TaskTool, Tasks};
 use serde_json::json;
 
 use crate::support::*;
@@ -161,4 +161,137 @@ async fn a_task_takes_every_answer_that_a_plain_call_takes() {
             connect_as(&server, client().extension(FollowTasks), Caller::default()).await.call("limit", ()).await;
         assert_eq!(as_task.unwrap().text(), inline.text(), "{content}");
     }
+}
+
+/// Logs its start, asks twice, and logs each answer and its end. With `patience`, it waits no longer than that.
+fn interview(log: &Log, patience: std::time::Duration) -> ServerTool {
+    let log = log.clone();
+    tool("interview", move |ctx| {
+        let log = log.clone();
+        async move {
+            log.push("started");
+            let at_end = log.clone();
+            ctx.defer(async move |outcome| {
+                at_end.push(format!("{outcome:?}"));
+                Ok(())
+            });
+            for key in ["first", "second"] {
+                match tokio::time::timeout(patience, ctx.elicit::<Confirm>(key, "Sure?")).await {
+                    Ok(answer) => log.push(answer?.ok),
+                    Err(_) => log.push("no answer"),
+                }
+            }
+            Ok("done")
+        }
+    })
+}
+
+const FOR_EVER: std::time::Duration = std::time::Duration::from_hours(1000);
+
+fn with_workers(store: &(impl mcp_tasks::store::TaskStore + Clone), workers: usize, tool: ServerTool) -> Server {
+    builder(Tasks::new(store.clone()).limits(|limits| limits.max_running = workers), [tool, confirm()]).build().unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_handler_holds_no_worker_and_is_answered_through_a_process_that_shares_only_the_store() {
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
+    let client = connect(&with_workers(&store, 1, interview(&log, FOR_EVER)), MODERN).await;
+    let task = start(&client, "interview", json!({})).await;
+    reaches(&task, TaskStatus::InputRequired).await;
+    assert_eq!(client.call("confirm", ()).await.unwrap().text(), "true");
+
+    let elsewhere = Log::default();
+    let other = connect(&with_workers(&store, 1, interview(&elsewhere, FOR_EVER)), MODERN).await;
+    tokio::time::sleep(3600 * SECOND).await;
+    assert_eq!(other.task(task.id()).result().await.unwrap().text(), "done");
+    assert_eq!(log.lines(), ["started", "true", "true", "Success"]);
+    assert!(elsewhere.lines().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_whose_holder_is_gone_fails_soon_after_its_answer_and_does_not_start_again() {
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
+    let link = Link::to(&store);
+    let task =
+        start(&connect(&with_workers(&link, 1, interview(&log, FOR_EVER)), MODERN).await, "interview", json!({})).await;
+    reaches(&task, TaskStatus::InputRequired).await;
+    link.cut(true);
+
+    let other = connect(&with_workers(&store, 1, interview(&log, FOR_EVER)), MODERN).await;
+    let answered = tokio::time::Instant::now();
+    let error = other.task(task.id()).result().await.unwrap_err().to_string();
+    assert!(error.contains("gone or out of reach") && error.contains("`replay` or `resumable`"), "{error}");
+    assert!(answered.elapsed() < 10 * SECOND);
+    link.cut(false);
+    log.reaches(2).await;
+    assert_eq!(log.lines(), ["started", "Cancelled"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_handler_may_give_up_its_questions() {
+    let log = Log::default();
+    let task = start(&connect(&server(interview(&log, 10 * SECOND)), MODERN).await, "interview", json!({})).await;
+    assert_eq!(keys(reaches(&task, TaskStatus::InputRequired).await), ["first"]);
+    tokio::time::sleep(15 * SECOND).await;
+    assert_eq!(keys(task.get().await.unwrap()), ["second"]);
+    reaches(&task, TaskStatus::Completed).await;
+    assert_eq!(log.lines(), ["started", "no answer", "no answer", "Success"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_handler_is_dropped_when_another_process_cancels_its_task() {
+    let (store, log) = (MemoryTaskStore::new(), Log::default());
+    let task = start(&connect(&replica(&store, interview(&log, FOR_EVER)), MODERN).await, "interview", json!({})).await;
+    reaches(&task, TaskStatus::InputRequired).await;
+    connect(&replica(&store, confirm()), MODERN).await.task(task.id()).cancel().await.unwrap();
+    log.reaches(2).await;
+    assert_eq!(log.lines(), ["started", "Cancelled"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_tasks_count_against_the_servers_limit() {
+    let server = builder(Tasks::new(MemoryTaskStore::new()), confirm()).limits(|limits| limits.max_waiting_calls = 1);
+    let client = connect(&server.build().unwrap(), MODERN).await;
+    let oldest = start(&client, "confirm", json!({})).await;
+    reaches(&oldest, TaskStatus::InputRequired).await;
+    assert_eq!(client.call("confirm", ()).await.unwrap().text(), "true");
+    assert!(reaches(&oldest, TaskStatus::Failed).await.error.unwrap().message.contains("max_waiting_calls"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_that_found_the_queue_full_can_be_sent_again_and_makes_one_task() {
+    let ask = async |_: NoArguments, ctx: Context| Ok(ctx.elicit::<Confirm>("confirm", "Sure?").await.map(drop)?);
+    let tasks = Tasks::new(MemoryTaskStore::new()).limits(|limits| (limits.max_running, limits.max_queued) = (0, 1));
+    let server = builder(tasks, [confirm().asks_first(ask), job(&Log::default())]).build().unwrap();
+    let client = connect(&server, MODERN).await;
+    let in_the_way = start(&client, "job", json!({"steps": 0})).await;
+    let first = send(&client, "tools/call", json!({"name": "confirm"})).await.unwrap();
+    let second = json!({"name": "confirm", "requestState": first["requestState"], "inputResponses": yes_to("confirm")});
+    assert_eq!(send(&client, "tools/call", second.clone()).await.unwrap_err().code, ErrorCode::BUSY);
+    in_the_way.cancel().await.unwrap();
+    assert_eq!(send(&client, "tools/call", second.clone()).await.unwrap()["resultType"], "task");
+    assert_eq!(send(&client, "tools/call", second).await.unwrap_err().code, ErrorCode::INVALID_PARAMS);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_idempotency_key_outlasts_a_crash() {
+    let (store, keys) = (MemoryTaskStore::new(), Log::default());
+    let seen = keys.clone();
+    let pay = tool("pay", move |ctx| {
+        seen.push(ctx.idempotency_key());
+        async {
+            tokio::time::sleep(100 * SECOND).await;
+            Ok(())
+        }
+    });
+    let pay = pay.resumable(true);
+    let link = Link::to(&store);
+    let task = start(&connect(&replica(&link, pay.clone()), MODERN).await, "pay", json!({})).await;
+    keys.reaches(1).await;
+    link.cut(true);
+    let other = connect(&replica(&store, pay), MODERN).await;
+    other.task(task.id()).result().await.unwrap();
+    other.call("pay", ()).await.unwrap();
+    let [first, resumed, another]: [String; 3] = keys.lines().try_into().unwrap();
+    assert!(first == resumed && first != another);
 }
