@@ -12,10 +12,13 @@
 mod calls;
 mod changes;
 mod flight;
+mod inbox;
 mod mirror;
 mod opening;
 mod relay;
 mod session;
+mod subscriptions;
+mod topic;
 mod upstream;
 
 use std::fmt;

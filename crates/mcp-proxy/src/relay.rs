@@ -1,10 +1,11 @@
 //! The server that the host sees, and how each method goes upstream.
 
 use std::collections::{BTreeMap, HashSet};
+use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mcp_core::Error;
 use mcp_core::client::Call;
 use mcp_core::json::RawJson;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
@@ -12,11 +13,13 @@ use mcp_core::server::{Context, Next, Reply, ServerBuilder, ToolError};
 use mcp_core::types::method::*;
 use mcp_core::types::notification::RootsListChanged;
 use mcp_core::types::*;
+use mcp_core::{Error, Revision};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::changes::Subscriptions;
+use crate::subscriptions::{Listener, Subscriptions};
+use crate::topic::Topic;
 use crate::upstream::Upstream;
 use crate::{lock, mirror};
 
@@ -25,6 +28,10 @@ pub(crate) struct Relay {
     /// Each question that a modern host has yet to answer holds a receiver.
     pub(crate) open_questions: watch::Sender<()>,
     pub(crate) subscriptions: Subscriptions,
+    /// What a legacy host listens to.
+    pub(crate) session_listener: Listener,
+    /// Held from counting that host's subscriptions until one is added.
+    pub(crate) subscribing: tokio::sync::Mutex<()>,
     pub(crate) hung_up: CancellationToken,
     /// The tools whose output schema a legacy host was shown inside `{"result": ..}`.
     wrapped_tools: Mutex<HashSet<String>>,
@@ -37,10 +44,13 @@ impl Relay {
         if let Some(instructions) = &described.instructions {
             builder = builder.instructions(instructions);
         }
+        let subscriptions = Subscriptions::new(upstream.client.clone());
         let relay = Arc::new(Self {
             upstream,
             open_questions: watch::Sender::default(),
-            subscriptions: Subscriptions::new(),
+            session_listener: subscriptions.listener(),
+            subscriptions,
+            subscribing: tokio::sync::Mutex::default(),
             hung_up,
             wrapped_tools: Mutex::default(),
         });
@@ -75,12 +85,12 @@ impl Relay {
             (Discover::NAME, true) => self.introduce(next).await,
             (SubscriptionsListen::NAME, true) => self.listen(ctx).await,
             (Initialize::NAME, false) => {
-                self.subscriptions.follow_lists(client).await;
+                self.follow_lists().await;
                 self.introduce(next).await
             }
             (Subscribe::NAME, false) => self.subscribe(ctx).await,
             (Unsubscribe::NAME, false) => {
-                self.subscriptions.unsubscribe(ctx.params().parse::<UnsubscribeParams>()?.uri);
+                self.session_listener.unsubscribe(&Topic::Resource(ctx.params().parse::<UnsubscribeParams>()?.uri));
                 Ok(Reply::empty())
             }
             (SetLevel::NAME, false) => {
@@ -110,6 +120,13 @@ impl Relay {
         Ok(self.without_rounds(ctx, self.request(method, params, ctx)).await?)
     }
 
+    /// A call may have to be made again, so its params are kept. As text they take far less memory.
+    async fn forward<M: Method>(&self, params: M::Params, ctx: &Context) -> Result<M::Result, ToolError> {
+        let encoded = RawJson::new(&params)?;
+        drop(params);
+        self.call(ctx, || self.request(Encoded::<M>(PhantomData), encoded.clone(), ctx)).await
+    }
+
     async fn list_tools(&self, page: PaginatedParams, ctx: &Context) -> Result<ListToolsResult, ToolError> {
         let mut page = self.pass(ListTools, page, ctx).await?;
         let mut wrapped = lock(&self.wrapped_tools);
@@ -127,7 +144,7 @@ impl Relay {
         (params.input_responses, params.request_state) = (None, None);
         params.extra.remove("task");
         let is_wrapped = !ctx.revision().is_modern() && lock(&self.wrapped_tools).contains(&params.name);
-        let mut result = self.call(ctx, || self.request(CallTool, params.clone(), ctx)).await?;
+        let mut result = self.forward::<CallTool>(params, ctx).await?;
         // The server wraps what is not an object, but cannot know that an object belongs to such a schema.
         if let Some(data) = result.structured_content.as_mut().filter(|data| is_wrapped && data.is_object()) {
             *data = RawJson::new(&BTreeMap::from([("result", &data)]))?;
@@ -137,7 +154,7 @@ impl Relay {
 
     async fn get_prompt(&self, mut params: GetPromptParams, ctx: &Context) -> Result<GetPromptResult, ToolError> {
         (params.input_responses, params.request_state) = (None, None);
-        self.call(ctx, || self.request(GetPrompt, params.clone(), ctx)).await
+        self.forward::<GetPrompt>(params, ctx).await
     }
 
     async fn read_resource(
@@ -146,7 +163,7 @@ impl Relay {
         ctx: &Context,
     ) -> Result<ReadResourceResult, ToolError> {
         (read.input_responses, read.request_state) = (None, None);
-        let outcome = self.call(ctx, || self.request(ReadResource, read.clone(), ctx)).await;
+        let outcome = self.forward::<ReadResource>(read, ctx).await;
         // A modern server tells a missing resource from other invalid params only by naming its URI.
         let is_missing = |error: &&RpcError| {
             let names_uri = error.data.as_ref().is_some_and(|data| data["uri"].is_string());
@@ -180,6 +197,16 @@ impl Relay {
         let capabilities = mirror::of_host(ctx.client_capabilities(), self.upstream.client.revision());
         call.meta(meta::CLIENT_CAPABILITIES, json!(capabilities))
     }
+}
+
+/// The method `M`, with params that are already encoded.
+struct Encoded<M>(PhantomData<fn() -> M>);
+
+impl<M: Method> Method for Encoded<M> {
+    const NAME: &'static str = M::NAME;
+    const REVISIONS: RangeInclusive<Revision> = M::REVISIONS;
+    type Params = RawJson;
+    type Result = M::Result;
 }
 
 /// Upstream's own error, or the host's if it failed to answer. Any other cause may name hosts or hold a child's log.

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use crate::calls::report;
 use crate::changes::announce;
 use crate::flight::MAX_UNREAD;
+use crate::inbox::Heard;
 use crate::relay::Relay;
 use crate::upstream::Question;
 
@@ -33,7 +34,11 @@ impl Relay {
                 }
                 Some(()) = asking.next() => {}
                 Some(log) = logs.recv() => drop(report(ctx, log).await),
-                Some(change) = self.subscriptions.next() => announce(ctx, change, None).await,
+                heard = self.session_listener.next() => match heard {
+                    Heard::Change(topic) => announce(ctx, topic, None).await,
+                    Heard::End(Some(error)) => tracing::warn!("a subscription has ended: {error}"),
+                    Heard::End(None) => {}
+                },
                 Some(done) = completions.recv() => complete(ctx, done, &mut visits).await,
             }
         }
