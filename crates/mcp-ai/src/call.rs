@@ -1,5 +1,6 @@
 //! A model's call of a tool and its answer, in no provider's format.
 
+use mcp_core::json::RawJson;
 use mcp_core::types::CallToolResult;
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ pub struct ToolCall {
     pub id: String,
     /// The name that the model knows the tool by.
     pub name: String,
-    /// An object, unless the model erred. Text that is not JSON is kept as a string.
+    /// An object, unless the model erred. Text that is not JSON, or is too large to decode, is kept as a string.
     pub arguments: Value,
 }
 
@@ -20,7 +21,10 @@ impl ToolCall {
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
         let arguments = match arguments {
             Value::String(text) if text.trim().is_empty() => Value::Null,
-            Value::String(text) => text.parse().unwrap_or(Value::String(text)),
+            Value::String(text) => {
+                let parsed = RawJson::from_text(text.as_str()).ok().and_then(|json| json.parse().ok());
+                parsed.unwrap_or(Value::String(text))
+            }
             other => other,
         };
         Self { id: id.into(), name: name.into(), arguments: if arguments.is_null() { json!({}) } else { arguments } }

@@ -15,7 +15,11 @@ pub(crate) fn print(text: impl Display) -> Result<()> {
 
 /// Writes one line of JSON, which decodes to exactly `value`.
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string(value).map_err(|error| Failure::Output(error.into()))?;
+    print_json_text(&serde_json::to_string(value).map_err(|error| Failure::Output(error.into()))?)
+}
+
+/// As [`print_json`], for a value that is already encoded.
+pub(crate) fn print_json_text(json: &str) -> Result<()> {
     let mut safe = String::with_capacity(json.len());
     for character in json.chars() {
         match character {

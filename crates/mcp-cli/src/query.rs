@@ -5,17 +5,17 @@ use std::path::Path;
 use clap::ValueEnum;
 use mcp_core::Error;
 use mcp_core::client::{Change, Client};
-use mcp_core::json::JsonObject;
+use mcp_core::json::{JsonObject, RawJson};
 use mcp_core::jsonrpc::ErrorCode;
 use mcp_core::schema::check_spelling;
 use mcp_core::types::{CallToolResult, ResourceContents, SubscriptionFilter};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::arguments::Arguments;
 use crate::cli::{Kind, Query};
 use crate::failure::{Failure, Result};
-use crate::output::{line, note, print, print_json};
+use crate::output::{line, note, print, print_json, print_json_text};
 use crate::show;
 use crate::terminal::{clear_progress, show_progress};
 
@@ -48,7 +48,7 @@ async fn list(client: &Client, only: Option<Kind>, json: bool) -> Result<()> {
         Kind::Prompts => offers.prompts.is_some(),
         Kind::Resources | Kind::Templates => offers.resources.is_some(),
     };
-    let mut lists = JsonObject::new();
+    let mut lists = Vec::new();
     let mut tables = Vec::new();
     for &kind in Kind::value_variants().iter().filter(|kind| only.map_or(is_offered(kind), |only| only == **kind)) {
         let (name, items, table) = match fetch(client, kind).await {
@@ -56,11 +56,11 @@ async fn list(client: &Client, only: Option<Kind>, json: bool) -> Result<()> {
             Err(error) if only.is_none() && error.code() == Some(ErrorCode::METHOD_NOT_FOUND) => continue,
             fetched => fetched?,
         };
-        lists.insert(name.into(), items);
+        lists.push(format!(r#""{name}":{items}"#));
         tables.extend(table);
     }
     match (json, tables.is_empty()) {
-        (true, _) => print_json(&lists),
+        (true, _) => print_json_text(&format!("{{{}}}", lists.join(","))),
         (false, false) => print(tables.join("\n")),
         (false, true) => {
             note("The server lists nothing.");
@@ -69,10 +69,11 @@ async fn list(client: &Client, only: Option<Kind>, json: bool) -> Result<()> {
     }
 }
 
-/// A list's name in the protocol, its items, and its table unless it is empty.
-async fn fetch(client: &Client, kind: Kind) -> mcp_core::Result<(&'static str, Value, Option<String>)> {
-    fn both<T: Serialize>(name: &str, items: Vec<T>, table: fn(&[T]) -> String) -> (&str, Value, Option<String>) {
-        (name, json!(items), (!items.is_empty()).then(|| table(&items)))
+/// A list's name in the protocol, its items as JSON text, and its table unless it is empty.
+async fn fetch(client: &Client, kind: Kind) -> mcp_core::Result<(&'static str, RawJson, Option<String>)> {
+    fn both<T: Serialize>(name: &str, items: Vec<T>, table: fn(&[T]) -> String) -> (&str, RawJson, Option<String>) {
+        let encoded = RawJson::new(&items).expect("the protocol's types always encode");
+        (name, encoded, (!items.is_empty()).then(|| table(&items)))
     }
     Ok(match kind {
         Kind::Tools => both("tools", client.list_tools().await?, show::tools),

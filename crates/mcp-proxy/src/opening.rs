@@ -1,9 +1,10 @@
 //! Holds the host's first request back until there is a server to answer it.
 
+use std::collections::HashMap;
 use std::io;
 
 use mcp_core::MessageLimits;
-use mcp_core::json::JsonObject;
+use mcp_core::json::{JsonObject, RawJson};
 use mcp_core::jsonrpc::{Frame, InvalidMessage, Message, Request, RpcError};
 use mcp_core::transport::{MessageReader, MessageWriter, Received, Transport};
 use mcp_core::types::method::Ping;
@@ -11,6 +12,9 @@ use mcp_core::types::{Method, meta};
 use tokio_util::sync::CancellationToken;
 
 use crate::mirror::Host;
+
+/// The most text of a host's name, or of its capabilities, that is passed on. It is sent with every upstream request.
+const MAX_DESCRIPTION_BYTES: usize = 256 << 10;
 
 /// A connection whose first request has been seen, and will be read again.
 pub(crate) struct Opening<R, W> {
@@ -57,14 +61,14 @@ impl<R: MessageReader, W: MessageWriter> Opening<R, W> {
     pub(crate) fn host(&self) -> Host {
         let params = &self.request.params;
         let (members, info, capabilities) = match params.is_modern() {
-            true => (params.meta::<JsonObject>(), meta::CLIENT_INFO, meta::CLIENT_CAPABILITIES),
+            true => (params.meta::<HashMap<String, RawJson>>(), meta::CLIENT_INFO, meta::CLIENT_CAPABILITIES),
             false => (params.parse(), "clientInfo", "capabilities"),
         };
-        let members = members.unwrap_or_default();
-        let member = |name| members.get(name).cloned().unwrap_or_default();
+        let mut members = members.unwrap_or_default();
+        members.retain(|_, value| value.as_str().len() <= MAX_DESCRIPTION_BYTES);
         Host {
-            info: serde_json::from_value(member(info)).ok(),
-            capabilities: serde_json::from_value(member(capabilities)).unwrap_or_default(),
+            info: members.get(info).and_then(|info| info.parse().ok()),
+            capabilities: members.get(capabilities).and_then(|declared| declared.parse().ok()).unwrap_or_default(),
         }
     }
 

@@ -4,11 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use serde_json::Value;
-
 use super::Client;
+use super::request::raw;
 use crate::error::printable;
-use crate::json::DecodeError;
+use crate::json::{self, DecodeError, RawJson};
 use crate::schema::{Checker, HeaderParam, SchemaError, header_params};
 use crate::types::{CallToolResult, Tool};
 use crate::util::lock;
@@ -36,10 +35,12 @@ struct Tools {
 }
 
 pub(super) struct KnownTool {
-    definition: Tool,
+    /// As text it takes a tenth of the memory, and most definitions are never needed.
+    definition: RawJson,
     /// `None` if it was listed over a connection that mirrors no arguments.
     pub(super) header_params: Option<Vec<HeaderParam>>,
-    output: OnceLock<Result<Checker, SchemaError>>,
+    /// `None` within if the tool has no output schema.
+    output: OnceLock<Option<Result<Checker, SchemaError>>>,
 }
 
 impl Catalog {
@@ -65,13 +66,15 @@ impl Catalog {
     }
 
     fn learn(&self, tool: &Tool, needs_headers: bool) -> Result<(), SchemaError> {
-        let is_same =
-            |known: &Arc<KnownTool>| known.definition == *tool && known.header_params.is_some() == needs_headers;
+        let definition = raw(tool);
+        let is_same = |known: &Arc<KnownTool>| {
+            known.definition.as_str() == definition.as_str() && known.header_params.is_some() == needs_headers
+        };
         if lock(&self.tools).listed.get(&tool.name).is_some_and(is_same) {
             return Ok(());
         }
         let header_params = needs_headers.then(|| header_params(&tool.input_schema)).transpose()?;
-        let known = Arc::new(KnownTool { definition: tool.clone(), header_params, output: OnceLock::new() });
+        let known = Arc::new(KnownTool { definition, header_params, output: OnceLock::new() });
         let listed = &mut lock(&self.tools).listed;
         if listed.len() >= MAX_LISTED {
             listed.clear();
@@ -90,14 +93,14 @@ impl Client {
         if !is_known && !lock(&catalog.tools).added.contains_key(name) {
             self.relist_tools(listings).await?;
         }
-        Ok(catalog.get(name).map(|known| known.definition.clone()))
+        Ok(catalog.get(name).and_then(|known| known.definition()))
     }
 
     /// Supplies a definition, so that calls to the tool need no list. One that the server lists takes its place.
     pub fn add_known_tool(&self, tool: Tool) -> Result<()> {
         let header_params = header_params(&tool.input_schema).map_err(|error| Error::Setup(error.to_string()))?;
-        let known = KnownTool { definition: tool, header_params: Some(header_params), output: OnceLock::new() };
-        lock(&self.0.setup.catalog.tools).added.insert(known.definition.name.clone(), Arc::new(known));
+        let known = KnownTool { definition: raw(&tool), header_params: Some(header_params), output: OnceLock::new() };
+        lock(&self.0.setup.catalog.tools).added.insert(tool.name, Arc::new(known));
         Ok(())
     }
 
@@ -165,12 +168,17 @@ impl Client {
 }
 
 impl KnownTool {
+    fn definition(&self) -> Option<Tool> {
+        json::decode_own(self.definition.as_str()).ok()
+    }
+
     fn check(&self, result: &CallToolResult) -> Result<(), DecodeError> {
-        let Some(schema) = &self.definition.output_schema else { return Ok(()) };
+        let compile = || self.definition()?.output_schema.map(Checker::for_schema);
+        let Some(checker) = self.output.get_or_init(compile) else { return Ok(()) };
         let output =
             result.structured_content.as_ref().ok_or_else(|| DecodeError::new("structuredContent", "missing"))?;
-        match self.output.get_or_init(|| Checker::for_schema(schema.clone())) {
-            Ok(checker) => checker.check(&output.parse::<Value>()?),
+        match checker {
+            Ok(checker) => checker.check_json(output),
             Err(unusable) => Err(DecodeError::new("outputSchema", unusable.to_string())),
         }
     }

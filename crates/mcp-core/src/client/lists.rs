@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Call, Client};
-use crate::json::JsonObject;
+use crate::json::{GROWTH, JsonObject};
 use crate::jsonrpc::ErrorCode;
 use crate::types::method::{ListPrompts, ListResourceTemplates, ListResources, ListTools};
 use crate::types::{
@@ -108,12 +108,14 @@ impl Client {
         for _ in 0..limits.max_pages {
             let call = self.request_raw(M::NAME, PaginatedParams { extra: params.clone(), ..page_at(cursor) });
             let page = if fresh { call.fresh() } else { call }.await?;
-            bytes += page.as_str().len();
+            let (decoded, decoded_bytes) = page.parse_measured()?;
+            // Each page has an allowance of its own, which many short pages must not add up.
+            bytes += page.as_str().len().max(decoded_bytes / GROWTH);
             if bytes > limits.max_list_bytes {
                 let limit = limits.max_list_bytes;
                 return Err(Error::Limit(format!("{} gave more than {limit} bytes (max_list_bytes)", M::NAME)));
             }
-            let (mut more, next) = (pages.split)(page.parse()?);
+            let (mut more, next) = (pages.split)(decoded);
             // Some servers ignore the cursor and repeat themselves. Others keep their place behind a constant one.
             let repeats = next.as_ref().is_some_and(|next| !cursors.insert(next.clone()));
             if repeats {

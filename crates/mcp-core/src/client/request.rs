@@ -9,7 +9,8 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::observers::Observer;
-use crate::json::{JsonObject, RawJson};
+use crate::json::members::RawMembers;
+use crate::json::{self, Budget, DecodeError, JsonObject, RawJson};
 use crate::types::method::{CallTool, GetPrompt, ReadResource};
 use crate::types::{LoggingLevel, Method, ProgressParams, meta};
 use crate::{Error, Result};
@@ -41,8 +42,14 @@ pub(super) struct Options {
 
 impl RawRequest {
     pub(super) fn new(method: impl Into<Cow<'static, str>>, params: &impl Serialize) -> Result<Self> {
-        let mut members = encode("params", params)?.as_ref().map(RawJson::members).unwrap_or_default();
-        let meta = members.shift_remove("_meta").map(|meta| meta.parse::<Option<JsonObject>>()).transpose()?;
+        // A proxy's params are a peer's, so taking them apart has a budget too.
+        let unfit = |error: DecodeError| Error::Setup(format!("the params cannot be sent: {error}"));
+        let RawMembers(mut members) = match encode("params", params)? {
+            Some(params) => json::decode_within(params.as_str(), Budget::Metadata).map_err(unfit)?,
+            None => RawMembers::default(),
+        };
+        let meta = members.shift_remove("_meta").map(|meta| meta.parse_within::<Option<JsonObject>>(Budget::Metadata));
+        let meta = meta.transpose().map_err(unfit)?;
         let method = method.into();
         Ok(Self {
             name: naming_param(&method).and_then(|key| members.get(key)?.parse().ok()),

@@ -1,7 +1,7 @@
 //! One text for JSON values that differ only in white space, escapes and the order of their keys.
 
 use std::fmt;
-use std::ops::Range;
+use std::io::Write;
 
 use serde::Serialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
@@ -15,10 +15,11 @@ pub(crate) fn write(out: &mut Vec<u8>, text: &str) -> serde_json::Result<()> {
 
 struct Writer<'a>(&'a mut Vec<u8>);
 
-/// Where a member of an object was written.
+/// Where a member of an object was written. The offsets are narrow, since a member can be as short as five bytes.
 struct Member {
-    whole: Range<usize>,
-    key_end: usize,
+    start: u32,
+    key_end: u32,
+    end: u32,
 }
 
 impl Writer<'_> {
@@ -59,7 +60,8 @@ impl<'de> Visitor<'de> for Writer<'_> {
     }
 
     fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
-        self.scalar(value)
+        // Without an exponent, `1e15` would be more than four times as long.
+        write!(self.0, "{value:e}").map_err(E::custom)
     }
 
     fn visit_str<E: Error>(self, value: &str) -> Result<(), E> {
@@ -81,21 +83,23 @@ impl<'de> Visitor<'de> for Writer<'_> {
         out.push(b'{');
         let first = out.len();
         let mut members = Vec::new();
-        let mut start = first;
+        let offset = |out: &[u8]| u32::try_from(out.len()).map_err(A::Error::custom);
+        let mut start = offset(out)?;
         while entries.next_key_seed(Writer(out))?.is_some() {
-            let key_end = out.len();
+            let key_end = offset(out)?;
             entries.next_value_seed(Writer(out))?;
             out.push(b',');
-            members.push(Member { whole: start..out.len(), key_end });
-            start = out.len();
+            let end = offset(out)?;
+            members.push(Member { start, key_end, end });
+            start = end;
         }
-        let key_of = |member: &Member| &out[member.whole.start..member.key_end];
-        if !members.is_sorted_by_key(key_of) {
-            // The sort is stable, because the order of a repeated key decides which value counts.
-            members.sort_by_key(key_of);
+        // A repeated key keeps its order, which decides the value that counts.
+        let order_of = |member: &Member| (&out[member.start as usize..member.key_end as usize], member.start);
+        if !members.is_sorted_by_key(order_of) {
+            members.sort_unstable_by_key(order_of);
             let mut sorted = Vec::with_capacity(out.len() - first);
             for member in members {
-                sorted.extend_from_slice(&out[member.whole]);
+                sorted.extend_from_slice(&out[member.start as usize..member.end as usize]);
             }
             out[first..].copy_from_slice(&sorted);
         }

@@ -15,7 +15,12 @@ pub(crate) struct Cursor<'t> {
 
 impl<'t> Cursor<'t> {
     pub(crate) fn new(text: &'t str) -> Self {
-        Self { text, position: 0 }
+        Self::at(text, 0)
+    }
+
+    /// Starts at an offset that another cursor has given.
+    pub(crate) fn at(text: &'t str, position: usize) -> Self {
+        Self { text, position }
     }
 
     /// The offset of the next byte.

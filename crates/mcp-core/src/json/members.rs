@@ -3,16 +3,42 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::DecodeError;
+use super::{DecodeError, RawJson};
 
 /// A string that borrows from the text that it is read from, unless it has escapes.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Text<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
+
+/// The members of an object, in order, each with its value still encoded.
+#[derive(Default)]
+pub(crate) struct RawMembers(pub(crate) IndexMap<String, RawJson>);
+
+impl<'t> Deserialize<'t> for RawMembers {
+    fn deserialize<D: Deserializer<'t>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'t> Visitor<'t> for RawMembers {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'t>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = map.next_entry()? {
+            self.0.insert(name, value);
+        }
+        Ok(self)
+    }
+}
 
 /// Visits each name and the text of its value, in order, duplicates included. It fails if `text` is not an object.
 pub(crate) fn each<'t>(text: &'t str, visit: impl FnMut(Cow<'t, str>, &'t str)) -> serde_json::Result<()> {

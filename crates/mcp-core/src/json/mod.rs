@@ -1,8 +1,11 @@
 //! JSON text in and out. Everything on the path of a request is encoded and decoded here.
 
+mod budget;
 pub(crate) mod canonical;
 mod cursor;
 pub(crate) mod members;
+mod meter;
+pub(crate) mod prune;
 #[cfg(feature = "simd")]
 mod simd;
 mod trace;
@@ -10,9 +13,10 @@ mod trace;
 use std::borrow::Cow;
 use std::fmt;
 
+pub(crate) use budget::{Budget, GROWTH};
 pub(crate) use cursor::Cursor;
-use indexmap::IndexMap;
 pub(crate) use members::Text;
+pub(crate) use meter::Metered;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -56,18 +60,15 @@ impl RawJson {
         self.as_str().starts_with('{')
     }
 
-    /// Decodes the value.
+    /// Decodes the value. It fails if the result would take far more memory than the text, as a peer could arrange.
+    ///
+    /// For text that you trust, `serde_json::from_str(raw.as_str())` has no such limit.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
-        decode_with(self.as_str(), serde_json::Deserializer::from_str)
+        self.parse_within(Budget::Params)
     }
 
-    /// The members of an object, in order. Any other value has none.
-    pub(crate) fn members(&self) -> IndexMap<String, Self> {
-        let mut found = IndexMap::new();
-        let _not_an_object = members::each(self.as_str(), |name, value| {
-            found.extend(Self::from_text(value).map(|value| (name.into_owned(), value)));
-        });
-        found
+    pub(crate) fn parse_within<'a, T: Deserialize<'a>>(&'a self, budget: Budget) -> Result<T, DecodeError> {
+        decode_with(self.as_str(), budget, serde_json::Deserializer::from_str).map(|(value, _)| value)
     }
 
     /// A line break would end a stdio message early. In JSON text it can only be white space.
@@ -100,13 +101,13 @@ impl From<JsonObject> for RawJson {
 /// Compares values, so white space and key order do not matter.
 impl PartialEq for RawJson {
     fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str() || other.parse::<Value>().is_ok_and(|other| *self == other)
+        self.as_str() == other.as_str() || other.as_str().parse::<Value>().is_ok_and(|other| *self == other)
     }
 }
 
 impl PartialEq<Value> for RawJson {
     fn eq(&self, other: &Value) -> bool {
-        self.parse::<Value>().is_ok_and(|value| value == *other)
+        self.as_str().parse::<Value>().is_ok_and(|value| value == *other)
     }
 }
 
@@ -142,12 +143,18 @@ pub struct DecodeError {
     pub path: String,
     /// What was expected there.
     pub problem: String,
+    /// Whether the JSON may well fit the type, but would take too much memory.
+    pub(crate) is_too_large: bool,
 }
 
 impl DecodeError {
     /// A failure at `path`.
     pub fn new(path: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { path: path.into(), problem: problem.into() }
+        Self { path: path.into(), problem: problem.into(), is_too_large: false }
+    }
+
+    fn too_large(problem: String) -> Self {
+        Self { is_too_large: true, ..Self::new("", problem) }
     }
 }
 
@@ -184,15 +191,30 @@ pub fn excerpt(text: &str) -> String {
 
 /// Decodes a part of a received message, whose depth was checked against the limit on arrival.
 pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, DecodeError> {
-    decode_with(text, without_depth_limit)
+    decode_within(text, Budget::Params)
+}
+
+/// As [`decode`], with another budget.
+pub(crate) fn decode_within<'a, T: Deserialize<'a>>(text: &'a str, budget: Budget) -> Result<T, DecodeError> {
+    decode_measured(text, budget).map(|(value, _)| value)
+}
+
+/// As [`decode_within`], and also gives an estimate of the memory that the value holds.
+pub(crate) fn decode_measured<'a, T: Deserialize<'a>>(
+    text: &'a str,
+    budget: Budget,
+) -> Result<(T, usize), DecodeError> {
+    decode_with(text, budget, without_depth_limit)
+}
+
+/// Decodes text that this process has encoded from a value that it held, and so needs no budget.
+pub(crate) fn decode_own<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
+    T::deserialize(&mut without_depth_limit(text))
 }
 
 /// Says why decoding `text` has failed.
 pub(crate) fn explain<'a, T: Deserialize<'a>>(text: &'a str) -> DecodeError {
-    match serde_path_to_error::deserialize::<_, T>(&mut without_depth_limit(text)) {
-        Ok(_) => DecodeError::new("", "the value could not be decoded"),
-        Err(error) => error.into(),
-    }
+    explain_with::<T>(text, Budget::Params, without_depth_limit)
 }
 
 fn without_depth_limit(text: &str) -> TextDeserializer<'_> {
@@ -212,9 +234,25 @@ type TextDeserializer<'a> = serde_json::Deserializer<serde_json::de::StrRead<'a>
 /// Tracking the path costs time, so only a failure is read a second time to find it.
 fn decode_with<'a, T: Deserialize<'a>>(
     text: &'a str,
+    budget: Budget,
     open: fn(&'a str) -> TextDeserializer<'a>,
-) -> Result<T, DecodeError> {
-    T::deserialize(&mut open(text)).or_else(|_| Ok(serde_path_to_error::deserialize(&mut open(text))?))
+) -> Result<(T, usize), DecodeError> {
+    match budget.spend(text.len(), || T::deserialize(Metered(&mut open(text))).ok())? {
+        (Some(value), bytes) => Ok((value, bytes)),
+        (None, _) => Err(explain_with::<T>(text, budget, open)),
+    }
+}
+
+fn explain_with<'a, T: Deserialize<'a>>(
+    text: &'a str,
+    budget: Budget,
+    open: fn(&'a str) -> TextDeserializer<'a>,
+) -> DecodeError {
+    match budget.spend(text.len(), || serde_path_to_error::deserialize::<_, T>(Metered(&mut open(text))).err()) {
+        Ok((Some(error), _)) => error.into(),
+        Ok((None, _)) => DecodeError::new("", "the value could not be decoded"),
+        Err(too_large) => too_large,
+    }
 }
 
 /// Appends `value` to `out`.

@@ -12,7 +12,7 @@ use serde::de::{
     VariantAccess, Visitor,
 };
 
-use super::{excerpt, without_depth_limit};
+use super::{Budget, DecodeError, Metered, excerpt, without_depth_limit};
 
 /// The most errors that a [`Trace`] logs.
 const MAX_LOGGED: usize = 100_000;
@@ -25,6 +25,8 @@ thread_local! {
 #[derive(Default)]
 pub(crate) struct Trace {
     pub(crate) failed: bool,
+    /// Why it failed, if it ran out of budget.
+    pub(crate) too_large: Option<DecodeError>,
     /// Whether a type skipped a value, as a struct does for a name that it does not know.
     pub(crate) skipped: bool,
     /// How many errors were made. If decoding did not fail, they were all swallowed.
@@ -50,8 +52,12 @@ impl Trace {
     /// Decodes a part of a received message. Logging the errors costs time, so it is done only on request.
     pub(crate) fn decode<'a, T: Deserialize<'a>>(text: &'a str, with_log: bool) -> (Option<T>, Self) {
         let outer = CURRENT.replace(Self { log: with_log.then(Vec::new), ..Self::default() });
-        let decoded = T::deserialize(Traced(&mut without_depth_limit(text))).ok();
-        let trace = Self { failed: decoded.is_none(), ..CURRENT.replace(outer) };
+        let decode = || T::deserialize(Traced(Metered(&mut without_depth_limit(text)))).ok();
+        let (decoded, too_large) = match Budget::Params.spend(text.len(), decode) {
+            Ok((decoded, _)) => (decoded, None),
+            Err(error) => (None, Some(error)),
+        };
+        let trace = Self { failed: decoded.is_none(), too_large, ..CURRENT.replace(outer) };
         (decoded, trace)
     }
 

@@ -6,7 +6,7 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::json::{DecodeError, excerpt};
+use crate::json::{self, Budget, DecodeError, excerpt};
 use crate::{MessageLimits, Revision};
 
 /// The `code` of an [`RpcError`].
@@ -67,6 +67,23 @@ impl RpcError {
     /// An error with any code.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: None }
+    }
+
+    /// Decodes a peer's error. Its code and message are worth having even if its `data` is too large to decode.
+    pub(super) fn from_json(text: &str) -> Result<Self, DecodeError> {
+        #[derive(Deserialize)]
+        struct WithoutData {
+            code: ErrorCode,
+            #[serde(default)]
+            message: String,
+        }
+        match json::decode_within(text, Budget::Metadata) {
+            Err(error) if error.is_too_large => {
+                let WithoutData { code, message } = json::decode(text)?;
+                Ok(Self::new(code, format!("{message} (its data was left out: {error})")))
+            }
+            outcome => outcome,
+        }
     }
 
     /// Adds details for a program.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 use bytestring::ByteString;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::outline::{Outline, Part, span_in};
 use super::{Frame, RequestId, RpcError};
 use crate::MessageLimits;
-use crate::json::{self, DecodeError, RawJson};
+use crate::json::{self, Budget, DecodeError, RawJson, prune};
 
 /// The two values of `resultType` that the protocol itself defines.
 pub(crate) const COMPLETE: &str = "complete";
@@ -88,6 +89,8 @@ pub struct RawResult {
     text: ByteString,
     /// Where each of [`Self::MEMBERS`] lies in `text`. Empty if it is absent or null.
     members: [Range<usize>; 3],
+    /// `text` with each `_meta` cut down, once it has proved too large to decode.
+    pruned: OnceLock<Box<str>>,
 }
 
 impl RawResult {
@@ -97,7 +100,7 @@ impl RawResult {
     pub(super) fn within(message: &ByteString, outline: &Outline) -> Self {
         let text = outline.raw(message, Part::Result).unwrap_or(message);
         let members = Self::MEMBERS.map(|part| outline.get(message, part).map_or(0..0, |piece| span_in(text, piece)));
-        Self { text: message.slice_ref(text), members }
+        Self { text: message.slice_ref(text), members, pruned: OnceLock::new() }
     }
 
     /// The JSON text.
@@ -105,9 +108,22 @@ impl RawResult {
         &self.text
     }
 
-    /// Decodes the result.
+    /// Decodes the result. If that would take too much memory, the bulk of its `_meta` is left out before it fails.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
-        json::decode(self.as_str())
+        self.parse_measured().map(|(result, _)| result)
+    }
+
+    /// As [`Self::parse`], and also gives an estimate of the memory that the result holds.
+    pub(crate) fn parse_measured<'a, T: Deserialize<'a>>(&'a self) -> Result<(T, usize), DecodeError> {
+        match json::decode_measured(self.as_str(), Budget::Result) {
+            Err(error) if error.is_too_large => {
+                let pruned = self.pruned.get_or_init(|| prune::result(self.as_str()).into());
+                let decoded = json::decode_measured(pruned, Budget::Result)?;
+                tracing::warn!("left out part of a result's _meta: {error}");
+                Ok(decoded)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Its `resultType`. A legacy result has none, and is `complete`.
@@ -119,7 +135,7 @@ impl RawResult {
     /// A copy that does not keep the buffer that it arrived in alive.
     #[doc(hidden)]
     pub fn detached(&self) -> Self {
-        Self { text: self.as_str().into(), members: self.members.clone() }
+        Self { text: self.as_str().into(), members: self.members.clone(), pruned: OnceLock::new() }
     }
 
     /// The JSON text of `part`, unless it is absent or null.
@@ -166,7 +182,7 @@ impl Params {
 
     /// Decodes the params of a method that has no use for long ones.
     pub(crate) fn parse_short<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
-        json::decode(short(self.as_str())?)
+        json::decode_within(short(self.as_str())?, Budget::Metadata)
     }
 
     /// The JSON text of the params.
@@ -176,7 +192,7 @@ impl Params {
 
     /// Decodes `_meta`. An absent one reads as `{}`.
     pub fn meta<'a, T: Deserialize<'a>>(&'a self) -> Result<T, DecodeError> {
-        json::decode(self.get(Part::Meta).unwrap_or("{}"))
+        json::decode_within(self.get(Part::Meta).unwrap_or("{}"), Budget::Metadata)
     }
 
     /// `name`, if it is a string.
@@ -222,7 +238,7 @@ impl Params {
     }
 }
 
-/// Refuses text that is too long to decode into a tree, which can take forty times its size.
+/// Refuses text that is longer than its purpose can need.
 pub(crate) fn short(text: &str) -> Result<&str, DecodeError> {
     const MAX_BYTES: usize = 2 << 20;
     let too_long = || DecodeError::new("", format!("longer than the limit of {MAX_BYTES} bytes"));

@@ -71,7 +71,7 @@ fn classify(text: ByteString, outline: Outline) -> Result<Message, InvalidMessag
     }
     let Some(method) = method else {
         let result = match (result, error) {
-            (_, Some(error)) => match json::decode(error) {
+            (_, Some(error)) => match RpcError::from_json(error) {
                 Ok(error) => Err(error),
                 Err(problem) => return Err(invalid(id, &format!("Invalid error response: {problem}"))),
             },

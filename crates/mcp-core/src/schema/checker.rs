@@ -1,5 +1,6 @@
 //! A schema together with the means to enforce it.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -16,8 +17,11 @@ use super::repair::Repair;
 use super::swallowed::{self, Verdict};
 use super::validator::{Origin, Validator};
 use super::{SchemaError, constraints, form, portable, walk};
-use crate::json::{self, DecodeError, JsonObject, Trace, members};
+use crate::json::{self, DecodeError, JsonObject, RawJson, Trace, members};
 use crate::util::lock;
+
+/// The longest text whose decoded value is kept while the type is probed.
+const MAX_HELD_TEXT: usize = 16 << 10;
 
 /// A schema to show to peers, which also decodes and checks what they send. Clones are cheap.
 ///
@@ -112,13 +116,18 @@ impl Checker {
     ///
     /// Without the `validation` feature, this fails for the schema of a type: use [`decode`](Self::decode) there.
     pub fn check(&self, value: &Value) -> Result<(), DecodeError> {
+        self.check_json(&value.into())
+    }
+
+    /// As [`check`](Self::check), for a value that need not be decoded.
+    pub(crate) fn check_json(&self, value: &RawJson) -> Result<(), DecodeError> {
         match &self.0.source {
-            Source::RunTime(Some(validator)) => validator.check(value),
+            Source::RunTime(Some(validator)) => validator.check(value.as_str()),
             Source::RunTime(None) if self.0.needs_object && !value.is_object() => Err(members::not_an_object()),
             Source::RunTime(None) => Ok(()),
             Source::Type { whole, .. } => {
                 let whole = whole.get_or_init(|| Validator::new(&self.0.exact, Origin::Type, "type").map(Box::new));
-                whole.as_ref().map_err(|error| DecodeError::new("", error.to_string()))?.check(value)
+                whole.as_ref().map_err(|error| DecodeError::new("", error.to_string()))?.check(value.as_str())
             }
         }
     }
@@ -152,25 +161,37 @@ impl Checker {
     }
 
     fn decode_refusing<T: DeserializeOwned>(&self, text: &str, refuse: Refuse) -> Result<T, DecodeError> {
-        let review = Review {
-            rules: &self.0,
-            refuse,
-            trace: |text, with_log| Trace::decode::<T>(text, with_log).1,
-            explain: |text| json::explain::<T>(text),
+        let held = Cell::new(None);
+        let probe = |text: &str, with_log| {
+            // A long value makes way for the probe's, and is decoded again if it passes.
+            if text.len() > MAX_HELD_TEXT {
+                held.set(None);
+            }
+            Trace::decode::<T>(text, with_log).1
         };
-        if let (Some(decoded), trace) = Trace::decode(self.0.input(text), false)
-            && matches!(review.of_success(text, &trace), Ok(Verdict::Sound))
-        {
-            return Ok(decoded);
+        let review = Review { rules: &self.0, refuse, trace: &probe, explain: |text| json::explain::<T>(text) };
+        let decode = |text: &str| {
+            let (decoded, mut trace) = Trace::decode::<T>(self.0.input(text), false);
+            held.set(decoded);
+            trace.too_large.take().map_or(Ok(trace), Err)
+        };
+        let take = |text: &str| {
+            let decoded = held.take().or_else(|| Trace::decode(self.0.input(text), false).0);
+            decoded.ok_or_else(|| (review.explain)(text))
+        };
+
+        let trace = decode(text)?;
+        if !trace.failed && matches!(review.of_success(text, &trace), Ok(Verdict::Sound)) {
+            return take(text);
         }
+        held.set(None);
         let repair = Repair::of(&self.0.exact, text);
-        match Trace::decode(self.0.input(repair.text()), false) {
-            (Some(decoded), trace) => match review.of_success(repair.text(), &trace) {
-                Ok(_) => Ok(decoded),
-                Err(error) => Err(repair.clarify(error)),
-            },
-            (None, trace) => Err(review.of_failure(&repair, &trace)),
+        let trace = decode(repair.text())?;
+        if trace.failed {
+            return Err(review.of_failure(&repair, &trace));
         }
+        review.of_success(repair.text(), &trace).map_err(|error| repair.clarify(error))?;
+        take(repair.text())
     }
 }
 
@@ -190,7 +211,7 @@ struct Review<'r> {
     rules: &'r Rules,
     refuse: Refuse,
     /// Decodes text into the type again, with or without a log of errors.
-    trace: fn(&str, bool) -> Trace,
+    trace: &'r dyn Fn(&str, bool) -> Trace,
     explain: fn(&str) -> DecodeError,
 }
 
@@ -208,7 +229,7 @@ impl Review<'_> {
             Source::Type { guard: Some(guard), .. } => {
                 guard.check(&rules.exact, text, &|masked| self.decodes_as_well(masked, trace))?;
             }
-            Source::RunTime(Some(validator)) => validator.check(&json::decode(text)?)?,
+            Source::RunTime(Some(validator)) => validator.check(text)?,
             _ => {}
         }
         if trace.errors > 0 && trace.buffered() {

@@ -8,6 +8,7 @@ use std::ptr;
 
 use serde_json::Value;
 
+use super::document::{self, Document, LONG};
 use super::{SchemaError, walk};
 use crate::json::{JsonObject, nests_deeper_than};
 
@@ -29,6 +30,8 @@ const BASE_STEPS: usize = 20_000_000;
 const STEPS_PER_PART: usize = 500;
 const STEPS_PER_BYTE: usize = 50;
 const STEPS_PER_SUBSCHEMA: usize = 10;
+/// How much text one step passes over.
+const BYTES_PER_STEP: usize = 16;
 
 /// A schema, reduced to what decides the cost of applying it. The root is the first node.
 pub(super) struct CostModel {
@@ -56,6 +59,8 @@ struct Node {
     for_names: Vec<usize>,
     /// Steps that do not depend on the value.
     steps: usize,
+    /// How many names it may look up in an object. Each lookup passes over all the members.
+    lookups: usize,
     pattern: Option<Pattern>,
     name_patterns: Vec<Pattern>,
     /// Whether a keyword reads the whole value, however deep.
@@ -101,9 +106,11 @@ impl CostModel {
     }
 
     /// Whether `work` on `value` costs no more than a fixed multiple of reading it.
-    pub(super) fn affords(&self, work: Work, value: &Value) -> bool {
-        let steps = BASE_STEPS + allowance(value);
-        Meter { model: self, work, steps, seen: vec![0; self.nodes.len()], visit: 0 }.apply(vec![0], value).is_some()
+    pub(super) fn affords(&self, work: Work, value: &Document<'_>) -> bool {
+        let steps = BASE_STEPS + value.parts() * STEPS_PER_PART + value.root().text().len() * STEPS_PER_BYTE;
+        Meter { model: self, work, steps, seen: vec![0; self.nodes.len()], visit: 0 }
+            .apply(vec![0], value.root())
+            .is_some()
     }
 
     /// The chains from `node`, unless one is longer than `room`, as a loop always is.
@@ -171,6 +178,11 @@ impl<'s> Index<'s> {
             .map(|keyword| schema.get(keyword).map_or(0, parts));
         let mut node = Node {
             steps: STEPS_PER_SUBSCHEMA + listed.iter().sum::<usize>() / 8,
+            lookups: ["required", "dependentRequired", "dependentSchemas", "dependencies"]
+                .iter()
+                .filter_map(|keyword| schema.get(*keyword))
+                .map(parts)
+                .sum(),
             pattern: walk::text(schema, "pattern").map(Pattern::new),
             name_patterns: name_patterns(schema).map(Pattern::new).collect(),
             reads_all: ["uniqueItems", "minLength", "maxLength"].iter().any(|keyword| schema.contains_key(*keyword)),
@@ -259,8 +271,12 @@ struct Meter<'m> {
 
 impl Meter<'_> {
     /// Spends the steps of applying the nodes `pending` to `value`. `None` when they run out.
-    fn apply(&mut self, mut pending: Vec<usize>, value: &Value) -> Option<()> {
+    fn apply(&mut self, mut pending: Vec<usize>, value: document::Node<'_>) -> Option<()> {
+        if pending.is_empty() {
+            return Some(());
+        }
         self.visit += 1;
+        let pass = bytes_in_one_pass(value) / BYTES_PER_STEP;
         let mut applied = Vec::new();
         while let Some(position) = pending.pop() {
             self.spend(1)?;
@@ -268,27 +284,30 @@ impl Meter<'_> {
             if is_new || !self.model.remembers || self.work == Work::Explanation {
                 let node = &self.model.nodes[position];
                 let matching =
-                    node.pattern.as_ref().zip(value.as_str()).map_or(0, |(pattern, text)| pattern.steps(text));
+                    node.pattern.as_ref().and_then(|pattern| Some(pattern.steps(&value.string()?))).unwrap_or(0);
+                let passes = if value.is_object() { 1 + node.lookups } else { 1 };
                 let readings =
                     usize::from(node.reads_all) + if self.work == Work::Explanation { node.alternatives } else { 0 };
-                let reading = if readings > 0 { readings * (allowance(value) / STEPS_PER_BYTE) } else { 0 };
+                let reading = readings.saturating_mul(value.text().len());
                 self.spend(matching.saturating_add(node.steps + reading))?;
+                self.spend(pass.saturating_mul(passes))?;
                 pending.extend(&node.in_place);
                 applied.push(node);
             }
         }
         let for_any_part: Vec<_> = applied.iter().flat_map(|node| &node.for_any_part).copied().collect();
-        for item in value.as_array().into_iter().flatten().filter(|_| !applied.is_empty()) {
+        for item in value.items() {
             self.spend(applied.len())?;
             self.apply(for_any_part.clone(), item)?;
         }
-        for (name, member) in value.as_object().into_iter().flatten().filter(|_| !applied.is_empty()) {
+        for (name, member) in value.members() {
             let mut pending = for_any_part.clone();
             for node in &applied {
-                self.spend(node.name_patterns.iter().fold(1, |sum, pattern| pattern.steps(name).saturating_add(sum)))?;
-                pending.extend(node.by_name.get(name));
+                self.spend(node.name_patterns.iter().fold(1, |sum, pattern| pattern.steps(&name).saturating_add(sum)))?;
+                pending.extend(node.by_name.get(&*name));
                 if !node.for_names.is_empty() {
-                    self.apply(node.for_names.clone(), &name.as_str().into())?;
+                    let quoted = Value::from(&*name).to_string();
+                    self.apply(node.for_names.clone(), Document::of_string(&quoted).root())?;
                 }
             }
             self.apply(pending, member)?;
@@ -302,19 +321,21 @@ impl Meter<'_> {
     }
 }
 
+/// The size of a keyword's value, where ten bytes of a string count as a part.
 fn parts(value: &Value) -> usize {
-    allowance(value) / STEPS_PER_PART
+    1 + match value {
+        Value::String(text) => text.len() / 10,
+        Value::Array(items) => items.iter().map(parts).sum(),
+        Value::Object(members) => members.iter().map(|(name, member)| name.len() / 10 + parts(member)).sum(),
+        _ => 0,
+    }
 }
 
-/// The steps that the size of `value` earns.
-fn allowance(value: &Value) -> usize {
-    STEPS_PER_PART
-        + match value {
-            Value::String(text) => text.len() * STEPS_PER_BYTE,
-            Value::Array(items) => items.iter().map(allowance).sum(),
-            Value::Object(members) => {
-                members.iter().map(|(name, member)| name.len() * STEPS_PER_BYTE + allowance(member)).sum()
-            }
-            _ => 0,
-        }
+/// The text that is read to go through `value` once. A long item or member is stepped over, but a name is not.
+fn bytes_in_one_pass(value: document::Node<'_>) -> usize {
+    if value.text().len() <= LONG {
+        return value.text().len();
+    }
+    let parts = value.items().chain(value.members().map(|(_, member)| member));
+    value.text().len() - parts.map(|part| part.text().len().saturating_sub(LONG)).sum::<usize>()
 }

@@ -12,7 +12,7 @@ use super::generate::Describe;
 use super::shape::Shape;
 use super::validator::{Origin, Validator};
 use super::{SchemaError, constraints};
-use crate::json::{self, DecodeError, JsonObject, members};
+use crate::json::{Cursor, DecodeError, JsonObject, members};
 
 pub(super) struct Guard {
     validator: Validator,
@@ -37,17 +37,18 @@ impl Guard {
         text: &str,
         decode: &dyn Fn(&str) -> Result<(), DecodeError>,
     ) -> Result<(), DecodeError> {
-        let (mut value, has_unknown) = match &self.fields {
-            Some(fields) => constrained_members(fields, text)?,
-            None => (json::decode(text)?, false),
-        };
-        self.validator.check(&value)?;
-        let is_flat = self.fields.is_some() && value.as_object().is_some_and(|read| !read.values().any(holds_objects));
-        let masked_some = !is_flat && mask_unknown(&Shape::root(exact), &mut value);
-        if !has_unknown && !masked_some {
-            return Ok(());
+        let mut mask = Mask { text, cursor: Cursor::new(text), out: String::new(), copied: 0 };
+        match &self.fields {
+            Some(fields) => {
+                self.validator.check(&constrained_members(fields, text)?)?;
+                mask.fields(exact, fields);
+            }
+            None => {
+                self.validator.check(text)?;
+                mask.value(&Shape::root(exact));
+            }
         }
-        let masked = self.fields.as_ref().map_or_else(|| value.to_string(), |fields| rejoin(fields, text, &value));
+        let Some(masked) = mask.finish() else { return Ok(()) };
         decode(&masked).map_err(|error| DecodeError::new(error.path, "use only the names that the schema gives"))
     }
 }
@@ -63,65 +64,90 @@ fn keep_fields(schema: &mut JsonObject, keep: impl Fn(&str) -> bool) {
     }
 }
 
-/// The members of `text` that are constrained, and whether it has any that are unknown.
-fn constrained_members(fields: &HashMap<String, bool>, text: &str) -> Result<(Value, bool), DecodeError> {
-    let (mut found, mut has_unknown) = (Vec::new(), false);
-    let walked = members::each(text, |name, member| match fields.get(&*name) {
-        Some(true) => found.push((name, member)),
-        Some(false) => {}
-        None => has_unknown = true,
+/// `text`, with only those of its members that are constrained.
+fn constrained_members(fields: &HashMap<String, bool>, text: &str) -> Result<String, DecodeError> {
+    let mut out = String::with_capacity(text.len());
+    out.push('{');
+    let walked = members::each(text, |name, member| {
+        if fields.get(&*name) == Some(&true) {
+            members::begin(&mut out, &name);
+            out.push_str(member);
+        }
     });
     walked.map_err(|_| members::not_an_object())?;
-    let mut read = JsonObject::with_capacity(found.len());
-    for (name, member) in found {
-        let value = json::decode(member).map_err(|error| DecodeError::new(&*name, error.problem))?;
-        read.insert(name.into_owned(), value);
-    }
-    Ok((read.into(), has_unknown))
+    Ok(out + "}")
 }
 
-/// `text`, with its constrained members as they are in `masked`, and `false` in its unknown ones.
-fn rejoin(fields: &HashMap<String, bool>, text: &str, masked: &Value) -> String {
-    let mut out = String::from("{");
-    let _read_before = members::each(text, |name, member| {
-        members::begin(&mut out, &name);
-        match fields.get(&*name) {
-            Some(true) => out.push_str(&masked[&*name].to_string()),
-            Some(false) => out.push_str(member),
-            None => out.push_str("false"),
-        }
-    });
-    out + "}"
+/// Copies a text with `false` in each unknown member. Nothing is copied until there is one.
+struct Mask<'t> {
+    text: &'t str,
+    cursor: Cursor<'t>,
+    out: String,
+    copied: usize,
 }
 
-/// Returns whether there was an unknown member.
-fn mask_unknown(shape: &Shape<'_>, value: &mut Value) -> bool {
-    let mut found = false;
-    match value {
-        _ if shape.is_open() => {}
-        Value::Object(members) => {
-            let is_struct = shape.has_only_named_members();
-            for (name, member) in members {
-                if is_struct && !shape.names(name) {
-                    (*member, found) = (Value::Bool(false), true);
-                } else if holds_objects(member) {
-                    found |= mask_unknown(&shape.member(name), member);
+impl Mask<'_> {
+    /// Masks the root of a plain struct, and what lies within its constrained fields.
+    fn fields(&mut self, exact: &JsonObject, fields: &HashMap<String, bool>) {
+        self.cursor.peek();
+        self.cursor.step_over_bracket();
+        while let Some(name) = self.cursor.next_name() {
+            match fields.get(&*name) {
+                Some(true) if self.text[self.cursor.clone().skip_value()].contains('{') && self.is_at_container() => {
+                    self.value(&Shape::root(exact).member(&name));
                 }
+                Some(_) => drop(self.cursor.skip_value()),
+                None => self.replace_value(),
             }
         }
-        Value::Array(items) => {
-            let shapes = shape.items(items.len());
-            for (index, item) in items.iter_mut().enumerate() {
-                found |= mask_unknown(&shapes[index.min(shapes.len() - 1)], item);
-            }
-        }
-        _ => {}
     }
-    found
-}
 
-/// Whether it may be or hold an object.
-fn holds_objects(value: &Value) -> bool {
-    let nests = |value: &Value| value.is_object() || value.is_array();
-    value.as_array().map_or(value.is_object(), |items| items.iter().any(nests))
+    fn value(&mut self, shape: &Shape<'_>) {
+        match self.cursor.peek().filter(|_| !shape.is_open()) {
+            Some(b'{') => self.object(shape),
+            Some(b'[') => self.array(shape),
+            _ => drop(self.cursor.skip_value()),
+        }
+    }
+
+    fn object(&mut self, shape: &Shape<'_>) {
+        let is_struct = shape.has_only_named_members();
+        self.cursor.step_over_bracket();
+        while let Some(name) = self.cursor.next_name() {
+            if is_struct && !shape.names(&name) {
+                self.replace_value();
+            } else if self.is_at_container() {
+                self.value(&shape.member(&name));
+            } else {
+                self.cursor.skip_value();
+            }
+        }
+        self.cursor.step_over_bracket();
+    }
+
+    fn array(&mut self, shape: &Shape<'_>) {
+        let shapes = shape.items();
+        let mut index = 0;
+        self.cursor.step_over_bracket();
+        while self.cursor.has_more() {
+            self.value(&shapes[index.min(shapes.len() - 1)]);
+            index += 1;
+        }
+        self.cursor.step_over_bracket();
+    }
+
+    fn is_at_container(&mut self) -> bool {
+        matches!(self.cursor.peek(), Some(b'{' | b'['))
+    }
+
+    fn replace_value(&mut self) {
+        let value = self.cursor.skip_value();
+        self.out.extend([&self.text[self.copied..value.start], "false"]);
+        self.copied = value.end;
+    }
+
+    /// `None` if there was no unknown member.
+    fn finish(self) -> Option<String> {
+        (self.copied > 0).then(|| self.out + &self.text[self.copied..])
+    }
 }

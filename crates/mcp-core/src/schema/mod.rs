@@ -7,6 +7,8 @@ mod checker;
 mod constraints;
 #[cfg(feature = "validation")]
 mod cost;
+#[cfg(feature = "validation")]
+mod document;
 mod flatten;
 mod foreign;
 mod form;

@@ -1,7 +1,5 @@
 //! Stands in for the validator when the `validation` feature is off, and refuses every schema that needs it.
 
-use serde_json::Value;
-
 use super::SchemaError;
 use crate::json::{DecodeError, JsonObject};
 
@@ -19,7 +17,7 @@ impl Validator {
         )))
     }
 
-    pub(super) fn check(&self, _: &Value) -> Result<(), DecodeError> {
+    pub(super) fn check(&self, _: &str) -> Result<(), DecodeError> {
         match *self {}
     }
 }

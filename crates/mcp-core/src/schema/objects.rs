@@ -11,6 +11,10 @@ use crate::json::{Cursor, DecodeError};
 /// Bounds the recursion. It is well beyond the depth that a message may have by default.
 const MAX_DEPTH: usize = 512;
 
+/// The most members that an object with declared names may have, together with those of the objects around it.
+/// Each takes memory while the names are compared, however short its text.
+const MAX_MEMBERS: usize = 50_000;
+
 pub(super) struct Object<'o, 'l> {
     pub(super) place: &'o Place<'o>,
     /// The offsets just inside its braces.
@@ -33,7 +37,7 @@ type Visit<'v, 'l> = &'v mut dyn FnMut(&Object<'_, 'l>) -> Result<(), DecodeErro
 
 /// Visits each object of `text` that is neither a map nor free in form, the innermost first.
 pub(super) fn each<'l>(layout: &'l Layout, text: &'l str, visit: Visit<'_, 'l>) -> Result<(), DecodeError> {
-    Finder { layout, cursor: Cursor::new(text), visit }.value(&[ROOT], &Place::Root, MAX_DEPTH)
+    Finder { layout, cursor: Cursor::new(text), visit, open_members: 0 }.value(&[ROOT], &Place::Root, MAX_DEPTH)
 }
 
 impl<'l> Object<'_, 'l> {
@@ -60,6 +64,7 @@ struct Finder<'v, 'l> {
     layout: &'l Layout,
     cursor: Cursor<'l>,
     visit: Visit<'v, 'l>,
+    open_members: usize,
 }
 
 impl<'l> Finder<'_, 'l> {
@@ -109,8 +114,13 @@ impl<'l> Finder<'_, 'l> {
             self.value(&inner, &Place::Member(place, &name), depth - 1)?;
             if is_struct {
                 members.push(Member { name, value: value_start..self.cursor.position(), field });
+                self.open_members += 1;
+            }
+            if self.open_members > MAX_MEMBERS {
+                return Err(DecodeError::new(place.path(), format!("more than the limit of {MAX_MEMBERS} names")));
             }
         }
+        self.open_members -= members.len();
         let inside = start..self.cursor.position();
         if is_struct {
             (self.visit)(&Object { place, inside, members: &members, applied, layout: self.layout, candidates })?;

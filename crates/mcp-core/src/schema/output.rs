@@ -42,7 +42,7 @@ impl OutputCheck {
 
     pub(crate) fn check(&self, data: &RawJson) -> Result<(), DecodeError> {
         match &self.0 {
-            Source::RunTime(checker) => checker.check(&data.parse()?),
+            Source::RunTime(checker) => checker.check_json(data),
             Source::Type(..) if !cfg!(feature = "validation") => Ok(()),
             Source::Type(describe, derived) => derived.get_or_init(|| Derived::new(*describe)).check(data),
         }
@@ -63,7 +63,7 @@ impl Derived {
             return Ok(());
         }
         let validator = self.validator.get_or_init(|| Validator::new(&self.exact, Origin::Type, "type"));
-        validator.as_ref().map_err(|unusable| DecodeError::new("", unusable.to_string()))?.check(&data.parse()?)
+        validator.as_ref().map_err(|unusable| DecodeError::new("", unusable.to_string()))?.check(data.as_str())
     }
 }
 

@@ -2,12 +2,14 @@
 //!
 //! It works on the text, so whatever it does not mend keeps its bytes.
 
+use std::borrow::Cow;
+
 use serde_json::value::RawValue;
 
 use super::place::Place;
 use super::scalar;
 use super::shape::Shape;
-use crate::json::{DecodeError, JsonObject, excerpt, members, nests_deeper_than, string};
+use crate::json::{Cursor, DecodeError, JsonObject, excerpt, members, nests_deeper_than, string};
 
 /// How deep repairs reach, which includes JSON that came inside a string.
 const MAX_DEPTH: usize = 128;
@@ -21,12 +23,15 @@ pub(super) struct Repair {
     /// The first value of a wrong type that could not be converted.
     mismatch: Option<DecodeError>,
     bytes_left: usize,
+    /// How much more text conversions may make. `1e30` grows as an integer, and each nested string is a copy.
+    room_left: usize,
 }
 
 impl Repair {
     pub(super) fn of(schema: &JsonObject, text: &str) -> Self {
         let bytes_left = text.len().max(1 << 16).saturating_mul(MAX_READINGS);
-        let mut repair = Self { out: String::with_capacity(text.len()), mismatch: None, bytes_left };
+        let room_left = text.len() + (1 << 20);
+        let mut repair = Self { out: String::with_capacity(text.len()), mismatch: None, bytes_left, room_left };
         repair.value(&Shape::root(schema), text.trim_ascii(), &Place::Root, MAX_DEPTH);
         repair
     }
@@ -58,7 +63,8 @@ impl Repair {
         if fits {
             return self.out.push_str(text);
         }
-        if let Some(converted) = convert(shape, text, depth) {
+        if let Some(converted) = convert(shape, text, depth).filter(|converted| converted.len() <= self.room_left) {
+            self.room_left -= converted.len();
             return self.value(shape, &converted, place, depth - 1);
         }
         self.mismatch.get_or_insert_with(|| {
@@ -68,30 +74,40 @@ impl Repair {
     }
 
     fn object(&mut self, shape: &Shape<'_>, text: &str, place: &Place<'_>, depth: usize) {
-        let mut given = Vec::new();
-        if members::each(text, |name, value| given.push((name, value))).is_err() {
+        let mut tags: Vec<(Cow<'_, str>, &str)> = Vec::new();
+        let walked = members::each(text, |name, value| {
+            if value.starts_with('"') && shape.names(&name) && tags.iter().all(|(known, _)| *known != name) {
+                tags.push((name, value));
+            }
+        });
+        if walked.is_err() {
             return self.out.push_str(text);
         }
-        let shape = shape.narrowed(|tag| string(given.iter().find(|(name, _)| name == tag)?.1));
+        let shape = shape.narrowed(|tag| string(tags.iter().find(|(name, _)| name == tag)?.1));
         self.out.push('{');
-        for (name, value) in &given {
-            let member = shape.member(name);
-            if means_absent(&member, value) && shape.names(name) && !shape.requires(name) {
-                continue;
+        let _read_before = members::each(text, |name, value| {
+            let member = shape.member(&name);
+            if means_absent(&member, value) && shape.names(&name) && !shape.requires(&name) {
+                return;
             }
-            members::begin(&mut self.out, name);
-            self.value(&member, value, &Place::Member(place, name), depth - 1);
-        }
+            members::begin(&mut self.out, &name);
+            self.value(&member, value, &Place::Member(place, &name), depth - 1);
+        });
         self.out.push('}');
     }
 
     fn array(&mut self, shape: &Shape<'_>, text: &str, place: &Place<'_>, depth: usize) {
-        let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) else { return self.out.push_str(text) };
-        let shapes = shape.items(items.len());
+        if serde_json::from_str::<&RawValue>(text).is_err() {
+            return self.out.push_str(text);
+        }
+        let shapes = shape.items();
+        let mut cursor = Cursor::new(text);
+        cursor.step_over_bracket();
+        let items = std::iter::from_fn(|| cursor.has_more().then(|| &text[cursor.skip_value()]));
         self.out.push('[');
-        for (index, item) in items.iter().enumerate() {
+        for (index, item) in items.enumerate() {
             self.out.extend((index > 0).then_some(','));
-            self.value(&shapes[index.min(shapes.len() - 1)], item.get(), &Place::Item(place, index), depth - 1);
+            self.value(&shapes[index.min(shapes.len() - 1)], item, &Place::Item(place, index), depth - 1);
         }
         self.out.push(']');
     }

@@ -141,11 +141,11 @@ impl<'s> Shape<'s> {
         Self::new(self.root, found.map(Value::as_object).collect())
     }
 
-    /// The shapes of the leading items, of `count`, that have a schema of their own, and then that of the rest.
-    pub(super) fn items(&self, count: usize) -> Vec<Self> {
+    /// The shapes of the leading items that have a schema of their own, and then that of the rest.
+    pub(super) fn items(&self) -> Vec<Self> {
         let tuples = self.schemas.iter().flat_map(|schema| [schema.get("prefixItems"), schema.get("items")]);
         let leading = tuples.filter_map(|tuple| tuple?.as_array()).map(Vec::len).max().unwrap_or(0);
-        (0..=leading.min(count)).map(|index| self.item(index)).collect()
+        (0..=leading).map(|index| self.item(index)).collect()
     }
 
     pub(super) fn is_open(&self) -> bool {

@@ -15,8 +15,8 @@ use super::scope::Finalizer;
 use super::{Attachments, Caller, Outgoing, Primitive, Principal, Server};
 use crate::Revision;
 use crate::allowance::Allowance;
-use crate::json::{self, JsonObject};
-use crate::jsonrpc::{Params, Request, RequestId, short};
+use crate::json::{self, Budget, JsonObject, prune};
+use crate::jsonrpc::{Params, Part, Request, RequestId, short};
 use crate::types::{ClientCapabilities, Implementation};
 use crate::util::lock;
 
@@ -92,9 +92,10 @@ impl Context {
         &self.0.request.params
     }
 
-    /// The request's `_meta`.
+    /// The request's `_meta`. If all of it would take too much memory, it has only its short members.
     pub fn meta(&self) -> JsonObject {
-        self.params().meta().unwrap_or_default()
+        let pruned = || json::decode(&prune::meta(self.params().get(Part::Meta)?)).ok();
+        self.params().meta().ok().or_else(pruned).unwrap_or_default()
     }
 
     /// The JSON text of the arguments, or of the variables that a resource template matched.
@@ -142,7 +143,7 @@ impl Context {
 
     /// How the client names itself. Nothing verifies this.
     pub fn client_info(&self) -> Option<Implementation> {
-        json::decode(short(self.0.lifted.client_info(self)?).ok()?).ok()
+        json::decode_within(short(self.0.lifted.client_info(self)?).ok()?, Budget::Metadata).ok()
     }
 
     /// A value that middleware [attached](Self::attach), or else the transport or the server's builder.

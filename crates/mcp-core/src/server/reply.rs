@@ -41,9 +41,9 @@ impl Reply {
         let other = other.or_else(|other| cast(other).map(Self::Resource));
         other.or_else(|other| cast(other).map(Self::Other)).or_else(|other| {
             // By way of text, since `to_value` would turn the `f32` 0.1 into 0.10000000149.
-            match json::decode(RawJson::new(&other).map_err(RpcError::internal)?.as_str())
-                .map_err(RpcError::internal)?
-            {
+            let text = RawJson::new(&other).map_err(RpcError::internal)?;
+            drop(other);
+            match json::decode_own(text.as_str()).map_err(RpcError::internal)? {
                 Value::Object(object) => Ok(Self::Other(object)),
                 Value::Null => Ok(Self::empty()),
                 _ => Err(RpcError::internal(format!("{} is not a JSON object", std::any::type_name::<T>()))),

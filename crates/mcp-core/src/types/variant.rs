@@ -9,7 +9,7 @@ use serde::de::value::{BorrowedStrDeserializer, StrDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess};
 use serde_json::Value;
 
-use crate::json::{JsonObject, Text};
+use crate::json::{JsonObject, Metered, Text};
 
 /// What a variant is recognised by.
 #[derive(Clone, Copy)]
@@ -90,9 +90,9 @@ impl<'de, M: MapAccess<'de>> MapAccess<'de> for Rewound<'de, M> {
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, M::Error> {
         match (self.held.pop_front(), &mut self.rest) {
-            // The input has moved on, so its path no longer names this member.
+            // The input has moved on, so its path no longer names this member, and its meter does not see it.
             (Some((key, value)), _) => {
-                seed.deserialize(value).map_err(|error| Error::custom(format!("{key}: {error}")))
+                seed.deserialize(Metered(value)).map_err(|error| Error::custom(format!("{key}: {error}")))
             }
             (None, Some(rest)) => rest.next_value_seed(seed),
             (None, None) => Err(Error::custom("the object has ended")),

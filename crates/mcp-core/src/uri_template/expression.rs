@@ -165,12 +165,16 @@ impl Expression {
     }
 }
 
+/// The most values of an exploded variable. Each takes memory of its own, though its text may be one separator.
+const MAX_VALUES: usize = 10_000;
+
 impl Variable {
     fn bind<'t>(&self, texts: impl Iterator<Item = &'t str>, variables: &mut JsonObject) -> Option<()> {
         let decode = |text| Some(Value::from(percent_decode_str(text).decode_utf8().ok()?));
-        let mut values = texts.map(decode).collect::<Option<Vec<_>>>()?;
+        let mut values = texts.take(MAX_VALUES + 1).map(decode).collect::<Option<Vec<_>>>()?;
         let value = match values.len() {
             0 => return Some(()),
+            count if count > MAX_VALUES => return None,
             _ if self.explode => values.into(),
             1 => values.remove(0),
             _ => return None,

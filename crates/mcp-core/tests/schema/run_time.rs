@@ -115,3 +115,44 @@ fn patterns_do_not_backtrack_without_limit() {
         assert!(checker(json!({"pattern": pattern})).check(&format!("{}!", "a".repeat(200)).into()).is_err());
     }
 }
+
+#[test]
+fn values_are_compared_by_meaning_and_not_by_spelling() {
+    let long = "x".repeat(500);
+    let accepts = |schema: Value, text: &str| checker(schema).decode::<serde::de::IgnoredAny>(text).is_ok();
+    let pairs = [
+        ("1", "1.0", true),
+        ("0", "-0.0", true),
+        (r#""a""#, r#""\u0061""#, true),
+        (r#"{"a":1,"b":[2]}"#, r#" { "b" : [ 2e0 ] , "\u0061" : 1 } "#, true),
+        (&format!(r#"[["{long}"],1]"#), &format!(r#"[ ["{long}"], 1]"#), true),
+        (&format!(r#"[["{long}"],1]"#), &format!(r#"[["{long}"],2]"#), false),
+        ("9007199254740992", "9007199254740993", false),
+        ("true", r#""true""#, false),
+        ("[1,2]", "[2,1]", false),
+        ("[[]]", "[[],[]]", false),
+        ("[]", "{}", false),
+        (r#"{"a":1}"#, r#"{"a":1,"b":1}"#, false),
+        (r#"{"a":1,"b":2}"#, r#"{"a":2,"b":1}"#, false),
+    ];
+    for (one, other, are_equal) in pairs {
+        let expected: Value = one.parse().unwrap();
+        assert_eq!(accepts(json!({"const": [expected]}), &format!("[{other}]")), are_equal, "{one} {other}");
+        assert_eq!(accepts(json!({"uniqueItems": true}), &format!("[{one},{other}]")), !are_equal, "{one} {other}");
+    }
+}
+
+#[test]
+fn a_repeated_name_cannot_slip_past_a_constraint() {
+    let checker = checker(json!({"properties": {"a": {"maximum": 1}}}));
+    for text in [r#"{"a":1,"a":2}"#, r#"{"a":2,"b":0,"\u0061":1}"#, r#"{"b":[{"a":1,"a":1}]}"#] {
+        assert_eq!(checker.decode::<Value>(text).unwrap_err().problem, "duplicate field `a`");
+    }
+    assert!(checker.decode::<Value>(r#"{"a":1,"b":{"a":"a"},"c":["a","a"]}"#).is_ok());
+}
+
+#[test]
+fn a_long_value_is_abridged_in_an_error() {
+    let error = checker(json!({"maxItems": 3})).check(&json!(vec![1; 1000])).unwrap_err();
+    assert_eq!(error.problem, r#"["…"] has more than 3 items"#);
+}

@@ -1,11 +1,11 @@
 //! Finds a request's revision and context, in its own `_meta` or else in its session.
 
 use crate::Revision;
-use crate::json::{self, RawJson, excerpt};
+use crate::json::{self, Budget, DecodeError, RawJson, excerpt};
 use crate::jsonrpc::{ErrorCode, Params, Part, Request, RequestId, RpcError, short};
 use crate::server::{Caller, Context, Session};
 use crate::types::method::Ping;
-use crate::types::{LoggingLevel, Method, meta};
+use crate::types::{ClientCapabilities, LoggingLevel, Method, meta};
 
 pub(in crate::server) struct Lifted {
     pub(in crate::server) revision: Revision,
@@ -55,10 +55,23 @@ pub(in crate::server) fn lift(request: &Request, caller: &Caller, supported: &[R
     let capabilities = params.get(Part::ClientCapabilities).filter(|capabilities| capabilities.starts_with('{'));
     let capabilities =
         capabilities.ok_or_else(|| invalid(format!("{} must be an object", meta::CLIENT_CAPABILITIES)))?;
-    short(capabilities).map_err(|error| invalid(format!("{} is {error}", meta::CLIENT_CAPABILITIES)))?;
+    check_size(capabilities).map_err(|error| invalid(format!("{}: {error}", meta::CLIENT_CAPABILITIES)))?;
     let known_level = |text| json::decode(text).ok().filter(|level| !matches!(level, LoggingLevel::Unknown(_)));
     let log_level = read(params.get(Part::LogLevel), known_level, meta::LOG_LEVEL, "a log level")?;
     Ok(Lifted { revision, progress_token, log_level, from_session: false })
+}
+
+/// Capabilities are decoded only when a handler reads them, which is too late to refuse the request.
+fn check_size(capabilities: &str) -> Result<(), DecodeError> {
+    /// No text of this length can exceed its budget.
+    const HARMLESS: usize = 8 << 10;
+    if capabilities.len() <= HARMLESS {
+        return Ok(());
+    }
+    match json::decode_within::<ClientCapabilities>(short(capabilities)?, Budget::Metadata) {
+        Err(error) if error.is_too_large => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// Decodes a member of `_meta`, if it is there.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::used_rounds::{self, RoundId};
 use super::{Journal, interrupted, seal, waiting};
-use crate::json::RawJson;
+use crate::json::{self, Budget, RawJson};
 use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::{Context, Reply};
 
@@ -56,8 +56,9 @@ pub(super) async fn open(ctx: &Context) -> Result<Option<Reply>, RpcError> {
         }
         return Ok(None);
     }
-    let Carried { request_state, input_responses } =
-        if ctx.revision().is_modern() { ctx.params().parse()? } else { Carried::default() };
+    // The answers stay text, so only their number can exceed the budget.
+    let params = if ctx.revision().is_modern() { ctx.params().as_str() } else { "{}" };
+    let Carried { request_state, input_responses } = json::decode_within(params, Budget::Metadata)?;
     let answers = input_responses.unwrap_or_default();
     let Some(sealed) = request_state else {
         ctx.state().input.journal = Journal::answered_in_advance(answers);
@@ -84,7 +85,7 @@ pub(super) async fn open(ctx: &Context) -> Result<Option<Reply>, RpcError> {
     Ok(None)
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Carried {
     request_state: Option<String>,

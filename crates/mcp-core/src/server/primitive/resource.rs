@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::registration::unblocked;
 use super::{Definition, Registration, ResourceOutput};
 use crate::UriTemplate;
-use crate::json::{self, DecodeError, JsonObject};
+use crate::json::{self, DecodeError, JsonObject, RawJson};
 use crate::schema::Checker;
 use crate::server::{CacheHint, Context, Reply, ToolError};
 use crate::types::{Annotations, Resource, ResourceTemplate};
@@ -152,9 +152,11 @@ fn leads_out(value: &Value) -> bool {
         Value::Array(items) => matches!(&items[..], [first, _, ..] if first == "") || items.iter().any(leads_out),
         Value::String(text) => {
             // A repair would turn such a text into a list.
-            let list = text.trim().starts_with('[').then(|| serde_json::from_str(text.trim()).ok()).flatten();
+            let list = text.trim().starts_with('[').then(|| RawJson::from_text(text.trim()).ok()).flatten();
+            // A list that is too large to read is not known to stay inside.
+            let list_leads_out = |list: RawJson| list.parse().map_or(true, |list| leads_out(&list));
             Path::new(text).components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir))
-                || list.is_some_and(|list| leads_out(&list))
+                || list.is_some_and(list_leads_out)
         }
         _ => false,
     }

@@ -1,10 +1,15 @@
 //! Full JSON Schema validation. No other module names the library that does it.
 
+mod instance;
+
+use std::cell::Cell;
+
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{PatternOptions, ValidationError};
-use serde_json::Value;
 
+use self::instance::{Instance, Text};
 use super::cost::{self, CostModel, Work};
+use super::document::{Document, Node};
 use super::{SchemaError, walk};
 use crate::json::{DecodeError, JsonObject, excerpt};
 
@@ -17,7 +22,7 @@ pub(super) enum Origin {
 }
 
 pub(super) struct Validator {
-    compiled: jsonschema::Validator,
+    compiled: jsonschema::Validator<Text>,
     cost: CostModel,
     origin: Origin,
 }
@@ -31,25 +36,35 @@ impl Validator {
         // Only patterns with look-around or back-references backtrack. The rest match in linear time.
         let patterns =
             PatternOptions::fancy_regex().backtrack_limit(cost::BACKTRACKS).size_limit(cost.bytes_per_pattern());
-        let options = jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
+        let options =
+            jsonschema::options_for::<Text>().offline().should_validate_formats(false).with_pattern_options(patterns);
         let compiled = options.build(&schema.clone().into()).map_err(|error| unusable(&error))?;
         Ok(Self { compiled, cost, origin })
     }
 
-    pub(super) fn check(&self, value: &Value) -> Result<(), DecodeError> {
-        if matches!(self.origin, Origin::RunTime) && !self.cost.affords(Work::Verdict, value) {
+    /// Checks `text`, which is known to be JSON.
+    pub(super) fn check(&self, text: &str) -> Result<(), DecodeError> {
+        let document = Document::new(text)?;
+        if matches!(self.origin, Origin::RunTime) && !self.cost.affords(Work::Verdict, &document) {
             return Err(DecodeError::new("", "checking this value against the schema would take too long"));
         }
-        if self.compiled.is_valid(value) {
+        if self.compiled.is_valid(Instance::whole(document.root())) {
             return Ok(());
         }
-        if !self.cost.affords(Work::Explanation, value) {
-            return Err(DecodeError::new("", "the value does not fit the schema, and is too intricate to say where"));
+        let unexplained =
+            || DecodeError::new("", "the value does not fit the schema, and is too intricate to say where");
+        Err(self.explain(&document).unwrap_or_else(unexplained))
+    }
+
+    fn explain(&self, document: &Document<'_>) -> Option<DecodeError> {
+        if !self.cost.affords(Work::Explanation, document) {
+            return None;
         }
-        self.compiled.validate(value).map_err(|error| {
-            let cause = cause(&error);
-            DecodeError::new(path_in(value, cause.instance_path().as_str()), excerpt(&cause.to_string()))
-        })
+        let value = document.root();
+        let quoted = Cell::new(0);
+        let error = self.compiled.validate(Instance::explained(value, &quoted)).err()?;
+        let cause = cause(&error);
+        Some(DecodeError::new(path_in(value, cause.instance_path().as_str()), excerpt(&cause.to_string())))
     }
 }
 
@@ -78,14 +93,18 @@ fn cause<'e>(error: &'e ValidationError<'e>) -> &'e ValidationError<'e> {
 }
 
 /// A JSON pointer into `value`, as `items[2].price`.
-fn path_in(mut value: &Value, pointer: &str) -> String {
+fn path_in(root: Node<'_>, pointer: &str) -> String {
     let mut path = String::new();
+    let mut value = Some(root);
     for segment in pointer.split('/').skip(1) {
         let segment = segment.replace("~1", "/").replace("~0", "~");
-        (path, value) = match segment.parse::<usize>() {
-            Ok(index) if value.is_array() => (format!("{path}[{index}]"), &value[index]),
-            _ => (walk::path_to(&path, &segment), &value[&segment]),
-        };
+        if let Some(array) = value.filter(|value| value.is_array()) {
+            path = format!("{path}[{segment}]");
+            value = segment.parse().ok().and_then(|index| array.items().nth(index));
+        } else {
+            path = walk::path_to(&path, &segment);
+            value = value.and_then(|object| object.member(&segment));
+        }
     }
     path
 }

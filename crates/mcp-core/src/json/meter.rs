@@ -1,0 +1,280 @@
+//! Estimates the memory that a value takes while it is being decoded, and charges it to the [budget](super::budget).
+//!
+//! serde shows the Rust type of each item, key and value, and so its size. The estimate is what the standard
+//! collections would allocate for them. What a type skips, or borrows as a `&str`, costs nothing.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde_json::Value;
+
+use super::budget::{advance, charge};
+
+/// What an allocator adds to a block, and the smallest block that it gives.
+const BLOCK_OVERHEAD: usize = 16;
+const SMALLEST_BLOCK: usize = 32;
+
+thread_local! {
+    /// The size of the struct that was read last. If its holder has less room than that, it is in a box.
+    static LAST_STRUCT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Wraps a deserializer, and each seed and accessor that passes between it and the type.
+pub(crate) struct Metered<T>(pub(crate) T);
+
+/// Where a type keeps the items or members that it reads.
+#[derive(Clone, Copy, PartialEq)]
+enum Storage {
+    /// In its own fields, as a struct or a tuple does.
+    Inline,
+    Collection,
+    /// In a tree. serde's own buffer is one, and what it holds may yet be copied into a `Value`.
+    Tree,
+}
+
+macro_rules! forward_deserialize {
+    ($storage:ident: $($method:ident($($argument:ident: $type:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, Self::Error> {
+            self.0.$method($($argument,)* MeteredVisitor { inner: visitor, storage: Storage::$storage })
+        }
+    )*};
+}
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Metered<D> {
+    type Error = D::Error;
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+        self.0.deserialize_ignored_any(visitor)
+    }
+
+    forward_deserialize! { Tree: deserialize_any() }
+
+    forward_deserialize! { Collection: deserialize_seq() deserialize_map() deserialize_bytes() deserialize_byte_buf() }
+
+    forward_deserialize! { Inline:
+        deserialize_bool() deserialize_char() deserialize_f32() deserialize_f64()
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+        deserialize_str() deserialize_string() deserialize_identifier() deserialize_option() deserialize_unit()
+        deserialize_unit_struct(name: &'static str)
+        deserialize_newtype_struct(name: &'static str)
+        deserialize_tuple(length: usize)
+        deserialize_tuple_struct(name: &'static str, length: usize)
+        deserialize_struct(name: &'static str, fields: &'static [&'static str])
+        deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    }
+}
+
+struct MeteredVisitor<V> {
+    inner: V,
+    storage: Storage,
+}
+
+/// Each method comes with the length that its value is likely to have as text, with its comma.
+macro_rules! forward_scalar {
+    ($($method:ident($($value:ident: $type:ty)?) => $length:expr,)*) => {$(
+        #[inline]
+        fn $method<E: Error>(self, $($value: $type)?) -> Result<Self::Value, E> {
+            advance($length);
+            self.inner.$method($($value)?)
+        }
+    )*};
+}
+
+macro_rules! forward_copy {
+    ($($method:ident($type:ty))*) => {$(
+        #[inline]
+        fn $method<E: Error>(self, value: $type) -> Result<Self::Value, E> {
+            advance(value.len() + 3);
+            if std::mem::needs_drop::<V::Value>() && !value.is_empty() {
+                charge(SMALLEST_BLOCK.max(value.len() + BLOCK_OVERHEAD))?;
+            }
+            self.inner.$method(value)
+        }
+    )*};
+}
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for MeteredVisitor<V> {
+    type Value = V::Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.expecting(formatter)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        // A B-tree has room for 11 entries from the start, and a hash table for 3.
+        let is_btree = size_of::<V::Value>() == size_of::<BTreeMap<(), ()>>();
+        let value = self.inner.visit_map(Parts::new(map, self.storage, if is_btree { 11 } else { 3 }));
+        LAST_STRUCT.set(if self.storage == Storage::Tree { 0 } else { size_of::<V::Value>() });
+        value
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        let value = self.inner.visit_seq(Parts::new(items, self.storage, 4));
+        LAST_STRUCT.set(if self.storage == Storage::Inline { size_of::<V::Value>() } else { 0 });
+        value
+    }
+
+    fn visit_enum<A: EnumAccess<'de>>(self, variant: A) -> Result<Self::Value, A::Error> {
+        self.inner.visit_enum(Metered(variant))
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        self.inner.visit_some(Metered(deserializer))
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        self.inner.visit_newtype_struct(Metered(deserializer))
+    }
+
+    forward_copy! { visit_str(&str) visit_borrowed_str(&'de str) visit_bytes(&[u8]) visit_borrowed_bytes(&'de [u8]) }
+
+    // JSON has no narrower numbers, and an owned string was charged when it was made.
+    forward_scalar! {
+        visit_none() => 5,
+        visit_unit() => 5,
+        visit_bool(value: bool) => 5,
+        visit_i64(value: i64) => digits(value.unsigned_abs()) + 2,
+        visit_u64(value: u64) => digits(value) + 1,
+        visit_i128(value: i128) => 2,
+        visit_u128(value: u128) => 2,
+        visit_f32(value: f32) => 8,
+        visit_f64(value: f64) => 8,
+        visit_string(value: String) => 0,
+        visit_byte_buf(value: Vec<u8>) => 0,
+    }
+}
+
+#[inline]
+fn digits(number: u64) -> usize {
+    number.checked_ilog10().unwrap_or(0) as usize + 1
+}
+
+/// The items of an array or the members of an object, on their way into a type.
+struct Parts<A> {
+    inner: A,
+    room: Room,
+    key_bytes: usize,
+}
+
+/// The capacity of a collection that doubles when it is full.
+struct Room {
+    storage: Storage,
+    first_capacity: usize,
+    capacity: usize,
+    length: usize,
+}
+
+impl<A> Parts<A> {
+    #[inline]
+    fn new(inner: A, storage: Storage, first_capacity: usize) -> Self {
+        advance(2);
+        Self { inner, room: Room { storage, first_capacity, capacity: 0, length: 0 }, key_bytes: 0 }
+    }
+}
+
+impl Room {
+    /// The memory that one more value of `value_bytes` takes, if its slot has `other_bytes` besides.
+    #[inline]
+    fn add(&mut self, value_bytes: usize, other_bytes: usize) -> usize {
+        let last_struct = LAST_STRUCT.take();
+        let boxed = if last_struct > value_bytes { last_struct + BLOCK_OVERHEAD } else { 0 };
+        match self.storage {
+            Storage::Inline => boxed,
+            Storage::Collection => boxed + self.grow(value_bytes + other_bytes),
+            Storage::Tree => boxed + self.grow(value_bytes.max(size_of::<Value>()) + other_bytes),
+        }
+    }
+
+    #[inline]
+    fn grow(&mut self, slot_bytes: usize) -> usize {
+        self.length += 1;
+        if self.length <= self.capacity {
+            return 0;
+        }
+        let added = match self.capacity {
+            0 => self.first_capacity,
+            // A long list of numbers is charged for what it fills. The pages of its spare capacity are never touched.
+            4096.. if slot_bytes <= size_of::<f64>() => 4096,
+            capacity => capacity.next_power_of_two(),
+        };
+        self.capacity += added;
+        added * slot_bytes + BLOCK_OVERHEAD
+    }
+}
+
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Parts<A> {
+    type Error = A::Error;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Self::Error> {
+        let item = self.inner.next_element_seed(Metered(seed))?;
+        if item.is_some() {
+            charge(self.room.add(size_of::<S::Value>(), 0))?;
+        }
+        Ok(item)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.inner.size_hint()
+    }
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Parts<A> {
+    type Error = A::Error;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Self::Error> {
+        self.key_bytes = size_of::<S::Value>();
+        self.inner.next_key_seed(Metered(seed))
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Self::Error> {
+        /// A hash, and a place in the table.
+        const INDEX_BYTES: usize = 20;
+        let value = self.inner.next_value_seed(Metered(seed))?;
+        charge(self.room.add(size_of::<S::Value>(), self.key_bytes + INDEX_BYTES))?;
+        Ok(value)
+    }
+}
+
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Metered<S> {
+    type Value = S::Value;
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        LAST_STRUCT.set(0);
+        self.0.deserialize(Metered(deserializer))
+    }
+}
+
+impl<'de, A: EnumAccess<'de>> EnumAccess<'de> for Metered<A> {
+    type Error = A::Error;
+    type Variant = Metered<A::Variant>;
+
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self::Variant), Self::Error> {
+        let (name, variant) = self.0.variant_seed(Metered(seed))?;
+        Ok((name, Metered(variant)))
+    }
+}
+
+impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Metered<A> {
+    type Error = A::Error;
+
+    fn unit_variant(self) -> Result<(), Self::Error> {
+        self.0.unit_variant()
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Self::Error> {
+        self.0.newtype_variant_seed(Metered(seed))
+    }
+
+    forward_deserialize! { Inline:
+        tuple_variant(length: usize)
+        struct_variant(fields: &'static [&'static str])
+    }
+}

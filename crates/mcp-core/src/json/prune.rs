@@ -1,0 +1,54 @@
+//! Cuts down a `_meta` that is too large to decode, so that the rest of its message is not lost with it.
+
+use super::{Cursor, members};
+
+/// The most text of `_meta` that is kept in one message. It fits every budget, whatever its shape.
+const MAX_KEPT: usize = 8 << 10;
+
+/// Members that hold a user's data, where `_meta` is a name like any other.
+const DATA: [&str; 4] = ["structuredContent", "inputSchema", "outputSchema", "input"];
+
+/// The text of a `_meta`, with only those of its members that fit.
+pub(crate) fn meta(text: &str) -> String {
+    let mut out = String::new();
+    keep_members(&mut out, text, &mut { MAX_KEPT });
+    out
+}
+
+/// The text of a result, with each `_meta` in it cut down.
+pub(crate) fn result(text: &str) -> String {
+    let mut out = String::new();
+    let mut room = MAX_KEPT;
+    let mut copied = 0;
+    let mut cursor = Cursor::new(text);
+    while let Some(first) = cursor.peek() {
+        if matches!(first, b'[' | b']' | b'{' | b'}') {
+            cursor.step_over_bracket();
+            continue;
+        }
+        let name = cursor.next_string().filter(|_| text[cursor.position()..].trim_ascii_start().starts_with(':'));
+        match name.as_deref() {
+            Some("_meta") => {
+                let value = cursor.skip_value();
+                out.push_str(&text[copied..value.start]);
+                copied = value.end;
+                keep_members(&mut out, &text[value], &mut room);
+            }
+            Some(name) if DATA.contains(&name) => drop(cursor.skip_value()),
+            _ => {}
+        }
+    }
+    out + &text[copied..]
+}
+
+fn keep_members(out: &mut String, object: &str, room: &mut usize) {
+    out.push('{');
+    let _not_an_object = members::each(object, |name, value| {
+        if let Some(left) = room.checked_sub(name.len() + value.len() + r#""":,"#.len()) {
+            *room = left;
+            members::begin(out, &name);
+            out.push_str(value);
+        }
+    });
+    out.push('}');
+}
