@@ -56,7 +56,8 @@ impl Middleware for Timeout {
     }
 }
 
-/// Refuses requests as busy while this many are running in this process. A call that waits for input does not count.
+/// Refuses requests as busy while this many are running in this process. A call that waits for input does not count,
+/// and goes on with its answer even if the limit has been reached meanwhile.
 #[derive(Debug)]
 pub struct ConcurrencyLimit {
     limit: usize,
@@ -77,21 +78,26 @@ impl Middleware for ConcurrencyLimit {
 
     async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
         let busy = |_| RpcError::busy(format!("{} requests are running (concurrency limit)", self.limit));
-        let mut slot = self.slots.try_acquire().map_err(busy)?;
-        let mut running = pin!(next.run());
-        loop {
-            tokio::select! {
-                biased;
-                reply = &mut running => return reply,
-                () = ctx.paused() => drop(slot),
+        // A call that has begun is never held back, since it may have a lock for which the running ones are waiting.
+        let mut slot = match self.slots.try_acquire() {
+            Err(_) if ctx.answers_waiting_handler() => None,
+            slot => Some(slot.map_err(busy)?),
+        };
+        let lend_slot = async {
+            loop {
+                tokio::select! {
+                    free = self.slots.acquire(), if slot.is_none() => slot = free.ok(),
+                    () = ctx.paused() => {
+                        slot = None;
+                        ctx.resumed().await;
+                    }
+                }
             }
-            tokio::select! {
-                biased;
-                reply = &mut running => return reply,
-                () = ctx.resumed() => {}
-            }
-            // The call has begun, so it cannot be refused. It waits for its turn.
-            slot = self.slots.acquire().await.expect("the slots are never closed");
+        };
+        tokio::select! {
+            biased;
+            reply = next.run() => reply,
+            never = lend_slot => never,
         }
     }
 }

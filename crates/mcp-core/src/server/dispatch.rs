@@ -10,7 +10,7 @@ use super::change::{Happening, Observation, unreachable_replicas};
 use super::scope::scoped;
 use super::{Caller, Context, Exchange, Next, Outgoing, Server, ToolError, era, input};
 use crate::json::{JsonObject, RawJson, excerpt};
-use crate::jsonrpc::{Frame, InvalidMessage, Message, Notification, Part, Request, Response, RpcError};
+use crate::jsonrpc::{Frame, InvalidMessage, Message, Notification, Request, Response, RpcError};
 use crate::types::{CancelledParams, Method, NotificationMethod, method, notification};
 use crate::{BoxFuture, Revision, unguessable_id};
 
@@ -34,7 +34,7 @@ impl Server {
 
     fn request(&self, request: Request, caller: Caller) -> Exchange {
         let refuse = |error| Exchange::ready(Some(Outgoing::error(Some(&request.id), error)));
-        if self.is_stopping() && caller.resumed.is_none() && !self.may_resume_a_handler(&request) {
+        if self.refuses_requests() && caller.resumed.is_none() && !self.may_resume_a_handler(&request) {
             return refuse(RpcError::busy("The server is shutting down"));
         }
         // A resumed call has no client of its own, and whoever reads its result may speak any revision.
@@ -50,7 +50,7 @@ impl Server {
 
     /// A shutdown waits for such a handler, so its answer must get through.
     fn may_resume_a_handler(&self, request: &Request) -> bool {
-        request.params.get(Part::RequestState).is_some() && !self.0.hub.input.waiting.is_empty()
+        input::answers_waiting_handler(request.method(), &request.params) && !self.0.hub.input.waiting.is_empty()
     }
 
     /// What the [connection handlers](super::ServerBuilder::on_legacy_connection) send to a client.

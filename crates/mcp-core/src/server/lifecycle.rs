@@ -1,14 +1,26 @@
 //! Stopping a server without losing replies.
+//!
+//! A server first *retires*: it says that it is not ready, and goes on serving while its [`Intake`]s wind down. Then
+//! it *stops*: listen streams end, and running calls are drained. A stop may also begin at once.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use super::Server;
+
+/// How often an intake looks whether a client still needs it. That happens only during a drain.
+const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Activity {
     running: AtomicUsize,
+    /// How much of the running work began after the server had begun to stop.
+    running_late: AtomicUsize,
+    intakes: AtomicUsize,
+    retiring: AtomicBool,
     stopping: AtomicBool,
     /// Whoever runs out of patience first cancels the calls, and the others must not take that for an orderly end.
     overran: AtomicBool,
@@ -16,8 +28,9 @@ pub(super) struct Activity {
 }
 
 impl Server {
-    /// Refuses new requests as busy, ends listen streams gracefully, and waits for running calls and their
-    /// clean-up. It returns false if some were still running after [`Limits::shutdown_drain`](super::Limits).
+    /// Ends listen streams gracefully, and waits for running calls and their clean-up. New requests are refused as
+    /// busy, unless an [`Intake`] is still open. It returns false if some calls were still running after
+    /// [`Limits::shutdown_drain`](super::Limits).
     pub async fn shutdown(&self) -> bool {
         self.begin_shutdown();
         self.drained().await
@@ -26,9 +39,27 @@ impl Server {
     /// Begins [`Self::shutdown`] without waiting.
     pub fn begin_shutdown(&self) {
         let activity = &self.0.activity;
+        activity.retiring.store(true, SeqCst);
         activity.stopping.store(true, SeqCst);
         activity.changed.notify_waiters();
         self.0.hub.close_listeners();
+    }
+
+    /// Begins a shutdown that a load balancer is given time to notice. A host does this at SIGTERM.
+    ///
+    /// The server works as before until its [`Intake`] has wound down. Without one, the shutdown begins at once.
+    pub fn retire(&self) {
+        let activity = &self.0.activity;
+        activity.retiring.store(true, SeqCst);
+        activity.changed.notify_waiters();
+        if activity.intakes.load(SeqCst) == 0 {
+            self.begin_shutdown();
+        }
+    }
+
+    /// Whether [`Self::retire`] or [`Self::shutdown`] has been called, so that no new traffic should be sent here.
+    pub fn is_retiring(&self) -> bool {
+        self.0.activity.retiring.load(SeqCst)
     }
 
     /// Whether [`Self::shutdown`] has begun.
@@ -41,9 +72,21 @@ impl Server {
         self.wait_until(|| self.is_stopping()).await;
     }
 
+    /// Whether a request that begins a call is to be refused as busy.
+    pub(super) fn refuses_requests(&self) -> bool {
+        let activity = &self.0.activity;
+        self.is_stopping() && (activity.intakes.load(SeqCst) == 0 || activity.overran.load(SeqCst))
+    }
+
+    /// How far into a drain a client can still answer. The rest of it is for the work that follows.
+    pub(super) fn time_for_answers(&self) -> Duration {
+        let drain = self.limits().shutdown_drain;
+        drain - (drain / 4).min(Duration::from_secs(2))
+    }
+
     pub(super) async fn drained(&self) -> bool {
         let activity = &self.0.activity;
-        if tokio::time::timeout(self.limits().shutdown_drain, self.idle()).await.is_err() {
+        if timeout(self.limits().shutdown_drain, self.idle()).await.is_err() {
             activity.overran.store(true, SeqCst);
         }
         !activity.overran.load(SeqCst)
@@ -56,8 +99,14 @@ impl Server {
 
     /// Makes [`Self::shutdown`] wait for work outside any request, until the guard is dropped.
     pub fn track(&self) -> Running {
-        self.0.activity.running.fetch_add(1, SeqCst);
-        Running(self.clone())
+        Running::new(self, self.is_stopping())
+    }
+
+    /// For a transport that listens on a port: says that requests may arrive until the result is dropped.
+    pub fn intake(&self) -> Intake {
+        self.0.activity.intakes.fetch_add(1, SeqCst);
+        // It counts as late, so that it does not wait for itself.
+        Intake(Running::new(self, true))
     }
 
     async fn wait_until(&self, condition: impl Fn() -> bool) {
@@ -74,13 +123,75 @@ impl Server {
 /// Work that shutdown waits for. See [`Server::track`].
 #[derive(Debug)]
 #[must_use = "the work counts only while this is held"]
-pub struct Running(Server);
+pub struct Running {
+    server: Server,
+    is_late: bool,
+}
+
+impl Running {
+    fn new(server: &Server, is_late: bool) -> Self {
+        let activity = &server.0.activity;
+        activity.running.fetch_add(1, SeqCst);
+        if is_late {
+            activity.running_late.fetch_add(1, SeqCst);
+        }
+        Self { server: server.clone(), is_late }
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let activity = &self.0.0.activity;
-        if activity.running.fetch_sub(1, SeqCst) == 1 && self.0.is_stopping() {
+        let activity = &self.server.0.activity;
+        if self.is_late {
+            activity.running_late.fetch_sub(1, SeqCst);
+        }
+        if activity.running.fetch_sub(1, SeqCst) == 1 && self.server.is_stopping() {
             activity.changed.notify_waiters();
+        }
+    }
+}
+
+/// A port on which requests arrive. See [`Server::intake`].
+///
+/// A balancer takes an open port for a working one, and does not send a refused request elsewhere. So for as long as
+/// this exists, even a server that is stopping serves what arrives, and its shutdown waits.
+#[derive(Debug)]
+#[must_use = "the port counts as open only while this is held"]
+pub struct Intake(Running);
+
+impl Intake {
+    /// Ends when it is time to close the port. That is `delay` after the server has retired, or when it stops.
+    ///
+    /// If no other replica could pass on a client's answer, the shutdown begins then, and the port stays open until
+    /// the calls from before it have ended and none waits for input. The end of the drain is left for the calls that
+    /// come in meanwhile.
+    pub async fn time_to_close(&self, delay: Duration) {
+        let server = &self.0.server;
+        server.wait_until(|| server.is_retiring()).await;
+        let _ = timeout(delay, server.stopping()).await;
+        if server.backplane().is_shared() {
+            return;
+        }
+        server.begin_shutdown();
+        let _ = timeout(server.time_for_answers(), self.unneeded()).await;
+    }
+
+    async fn unneeded(&self) {
+        let server = &self.0.server;
+        let activity = &server.0.activity;
+        while activity.running.load(SeqCst) > activity.running_late.load(SeqCst)
+            || server.0.hub.input.has_waiting_calls()
+        {
+            sleep(POLL).await;
+        }
+    }
+}
+
+impl Drop for Intake {
+    fn drop(&mut self) {
+        let server = &self.0.server;
+        if server.0.activity.intakes.fetch_sub(1, SeqCst) == 1 && server.is_retiring() {
+            server.begin_shutdown();
         }
     }
 }

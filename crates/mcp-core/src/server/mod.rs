@@ -66,7 +66,7 @@ pub use context::Context;
 pub use exchange::{Exchange, Outgoing};
 pub use extract::{Attached, FromContext, OptionalFromContext};
 pub use input::{InputError, Journal, JournalKeeper, Prepared, SealingKey, Undoable, Visit};
-pub use lifecycle::Running;
+pub use lifecycle::{Intake, Running};
 pub use limits::Limits;
 pub use middleware::{Middleware, Next};
 pub use primitive::{

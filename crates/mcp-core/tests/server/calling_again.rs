@@ -118,6 +118,7 @@ async fn the_steps_are_found_by_a_replica_that_started_later_and_only_for_the_sa
         let response = client(&late, MODERN, subject, &["pay"]).await.request("tools/call", paying(message)).await;
         assert_eq!(text(&response), charge);
     }
+    assert_eq!(cluster.distinct_keys(), 3);
 }
 
 #[tokio::test]

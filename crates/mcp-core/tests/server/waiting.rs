@@ -7,9 +7,11 @@ use std::time::Duration;
 use mcp_core::jsonrpc::RpcError;
 use mcp_core::server::records::{MemoryRecords, Records, contract};
 use mcp_core::server::{
-    Backplane, Caller, Context, Event, InProcess, Inbox, Limits, Next, NoArguments, Outcome, Principal, Reply,
-    SealingKey, Server, ServerBuilder, ServerTool, ToolError,
+    Audit, AuditRecord, Backplane, Caller, Context, Event, InProcess, Inbox, Limits, Next, NoArguments, Outcome,
+    Principal, Reply, SealingKey, Server, ServerBuilder, ServerTool, ToolError,
 };
+use mcp_core::types::CallToolResult;
+use mcp_core::types::method::CallTool;
 use mcp_core::{BoxError, BoxFuture};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -363,9 +365,49 @@ async fn a_shutdown_waits_for_an_answer_unless_the_client_has_left() {
         if has_left {
             peer.close_input();
         }
-        assert_eq!(server.shutdown().await, has_left);
+        let start = Instant::now();
+        assert!(server.shutdown().await, "a question that nobody answers is no overrun");
+        assert_eq!(start.elapsed().as_secs(), if has_left { 0 } else { 28 });
         assert_eq!(log_of(&server).await, ["started", "Cancelled"]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_that_is_cut_off_is_not_taken_for_one_that_did_not_run() {
+    let [_, (holder, other), _] = routes();
+    let second = begin(&mut Peer::new(&holder, MODERN).await, "hang").await;
+    let mut far = Peer::new(&other, MODERN).await;
+    far.start("tools/call", second).await;
+    assert_eq!(log_of(&holder).await, ["started", "answered"]);
+    assert!(!holder.shutdown().await);
+    assert_error(&far.next().await, -32603, "may have acted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_audit_log_has_the_end_of_a_handler_whose_client_is_away() {
+    let audit = Audit::new(async |record: AuditRecord| {
+        Log::of(&record.context).add(format!("audit: {:?}", record.outcome));
+        Ok(())
+    });
+    let server = working().middleware(audit).build().unwrap();
+    let mut peer = Peer::new(&server, MODERN).await;
+    for (message, end) in [("impatient", "Success"), ("", "Cancelled")] {
+        begin(&mut peer, message).await;
+        assert_eq!(log_of(&server).await, ["started", "audit: InputRequired"]);
+        sleep(Duration::from_hours(1)).await;
+        assert_eq!(log_of(&server).await, [end.to_owned(), format!("audit: {end}")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dynamic_handler_can_replay() {
+    let key = SealingKey::random();
+    let confirm = async |_, ctx: Context| {
+        Ok(CallToolResult::from_text(ctx.elicit::<Confirm>("confirm", "?").await?.ok.to_string()))
+    };
+    let replica = || builder().sealing_keys([key.clone()]).on(CallTool, confirm).replay_dynamic(true).build().unwrap();
+    let second = begin(&mut Peer::new(&replica(), MODERN).await, "").await;
+    assert_eq!(text(&Peer::new(&replica(), MODERN).await.request("tools/call", second).await), "true");
 }
 
 #[tokio::test]

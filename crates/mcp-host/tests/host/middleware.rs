@@ -150,3 +150,28 @@ async fn a_call_that_waits_for_the_user_takes_no_slot() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answered_call_goes_on_although_the_running_ones_wait_for_its_lock() -> Result<()> {
+    #[mcp_tool]
+    async fn locked(asks: bool, lock: Inject<tokio::sync::Mutex<()>>, ctx: Context) -> Result<bool, ToolError> {
+        let _held = lock.lock().await;
+        Ok(!asks || ctx.elicit::<Confirm>("sure", "Sure?").await?.ok)
+    }
+
+    let slow_user = async |_| {
+        sleep(Duration::from_secs(30)).await;
+        Ok(ElicitResult::accept(json!({"ok": true}))?)
+    };
+    for revision in ERAS {
+        let host = host().0.value(tokio::sync::Mutex::new(())).middleware(ConcurrencyLimit::new(1)).add(locked_tool());
+        let client = host.test_client().revision(revision).client(|client| client.on_elicit(slow_user)).await?;
+        let meanwhile = async {
+            sleep(Duration::from_secs(1)).await;
+            client.call("locked", json!({"asks": false})).await
+        };
+        let (first, second) = tokio::try_join!(client.call("locked", json!({"asks": true})), meanwhile)?;
+        assert_eq!([first.text(), second.text()], ["true", "true"]);
+    }
+    Ok(())
+}

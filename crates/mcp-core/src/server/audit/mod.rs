@@ -75,11 +75,21 @@ impl Middleware for Audit {
 
     async fn handle(&self, ctx: Context, next: Next) -> Result<Reply, RpcError> {
         let record = AuditRecord::begin(&ctx, SystemTime::now());
-        let unwritten = Arc::new(Mutex::new(Some(Unwritten { record, started: Instant::now(), replied: None })));
+        let mut last_record = record.clone();
+        let started = Instant::now();
+        let unwritten = Arc::new(Mutex::new(Some(Unwritten { record, started, replied: None })));
         // A clean-up runs exactly once, even if this future is dropped, and after those that can still fail the call.
         let audit = self.clone();
         let at_end = unwritten.clone();
-        ctx.defer(async move |end_of_request| audit.write(&at_end, end_of_request).await);
+        ctx.defer(async move |end| {
+            // No request is there to report a handler that ends while its client is away.
+            if last_record.context.state().input.is_between_requests {
+                last_record.outcome = unattended(end);
+                last_record.duration = started.elapsed();
+                return (audit.0)(last_record).await;
+            }
+            audit.write(&at_end, end).await
+        });
         let reply = next.run().await;
         if let Some(unwritten) = &mut *lock(&unwritten) {
             unwritten.replied = Some(Ending::of(&ctx, &reply));
@@ -145,6 +155,16 @@ fn conclude(replied: Option<AuditOutcome>, end_of_request: Outcome) -> AuditOutc
         // A clean-up, such as a commit, failed after the handler had returned.
         (Some(AuditOutcome::Success | AuditOutcome::InputRequired), Outcome::Error) => AuditOutcome::Error,
         (Some(outcome), _) => outcome,
+    }
+}
+
+fn unattended(end_of_handler: Outcome) -> AuditOutcome {
+    match end_of_handler {
+        Outcome::Success => AuditOutcome::Success,
+        Outcome::Error => AuditOutcome::Error,
+        Outcome::Cancelled => AuditOutcome::Cancelled,
+        Outcome::Panic => AuditOutcome::Panic,
+        Outcome::InputRound => AuditOutcome::InputRequired,
     }
 }
 

@@ -39,6 +39,11 @@ pub trait Backplane: Send + Sync + 'static {
         self.publish(event).map_ok(|()| true).boxed()
     }
 
+    /// Whether it reaches other processes. A replica that is shutting down then leaves it to them to take answers.
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     /// The keys for sealed state: the first seals, and all of them open. Called for each round of input.
     fn sealing_keys(&self) -> BoxFuture<'_, Result<Arc<[SealingKey]>, BoxError>>;
 
@@ -152,6 +157,10 @@ impl Backplane for InProcess {
     fn send<'a>(&'a self, replica: &'a str, event: Event) -> BoxFuture<'a, Result<bool, BoxError>> {
         let inbox = lock(&self.inboxes).iter().find(|inbox| inbox.replica() == replica && !inbox.is_closed()).cloned();
         future::ok(inbox.map(|inbox| inbox.deliver(event)).is_some()).boxed()
+    }
+
+    fn is_shared(&self) -> bool {
+        false
     }
 
     fn sealing_keys(&self) -> BoxFuture<'_, Result<Arc<[SealingKey]>, BoxError>> {

@@ -90,6 +90,7 @@ impl Hub {
     }
 
     pub(super) fn announce_everything(&self) {
+        self.input.interrupted.note_missed_events();
         let topics = lock(&self.listeners).topics();
         topics.into_iter().for_each(|topic| self.announce(topic));
         lock(&self.listeners).send(Note::new(Topic::Custom(Inbox::MISSED.into()), Inbox::MISSED, json!({})));

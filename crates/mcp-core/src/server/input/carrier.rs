@@ -62,7 +62,12 @@ impl Context {
         }
         let mut ask = json!(era::lower_ask(self, key, ask).map_err(RpcError::missing_capability)?);
         meta.into_iter().for_each(|(name, value)| ask["params"]["_meta"][name] = value);
-        ask_on_stream(self, ask).await
+        let mut permit = WaitPermit::acquire(self, RawJson::from(&ask).as_str().len())?;
+        tokio::select! {
+            biased;
+            answer = ask_on_stream(self, ask) => answer,
+            failure = permit.revoked() => Err(failure),
+        }
     }
 }
 

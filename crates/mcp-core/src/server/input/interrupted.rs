@@ -6,36 +6,89 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::seal::Sealer;
-use super::{Journal, round};
+use super::{Journal, replay, round};
 use crate::Revision;
 use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::change::{Happening, unreachable_replicas};
 use crate::server::records::{Update, update};
-use crate::server::{Context, Primitive};
+use crate::server::{Context, Primitive, Server};
 use crate::util::{lock, wall_clock};
 
 /// All the journals of one owner are one record, so this is each owner's share.
 const MAX_RECORD_BYTES: usize = 1 << 20;
 
-/// When a call of each primitive was last interrupted, on any replica.
-#[derive(Default)]
+/// The record of the primitives that have interrupted calls, for a replica that has not heard of them.
+const PRIMITIVES: &str = "interrupted-primitives";
+/// While the records are out of reach, this is how long and how often they may delay a call that needs nothing else.
+const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
+const LOAD_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The primitives of which a call has been interrupted lately, on any replica.
 pub(in crate::server) struct RecentInterruptions {
+    /// When each was last heard of.
     primitives: Mutex<HashMap<String, Instant>>,
-    /// Spares ordinary calls the lock.
-    has_any: AtomicBool,
+    /// Set while some may have gone unheard: at the start, and after the backplane has lost events.
+    is_incomplete: AtomicBool,
+    last_failed_load: tokio::sync::Mutex<Option<Instant>>,
+    /// Spares ordinary calls the locks.
+    is_worth_a_look: AtomicBool,
+}
+
+impl Default for RecentInterruptions {
+    fn default() -> Self {
+        Self {
+            primitives: Mutex::default(),
+            is_incomplete: AtomicBool::new(true),
+            last_failed_load: tokio::sync::Mutex::default(),
+            is_worth_a_look: AtomicBool::new(true),
+        }
+    }
 }
 
 impl RecentInterruptions {
     pub(in crate::server) fn note(&self, primitive: String) {
         let mut primitives = lock(&self.primitives);
         primitives.insert(primitive, Instant::now());
-        self.has_any.store(true, Relaxed);
+        self.is_worth_a_look.store(true, SeqCst);
+    }
+
+    pub(in crate::server) fn note_missed_events(&self) {
+        let _ordered_with_a_look = lock(&self.primitives);
+        self.is_incomplete.store(true, SeqCst);
+        self.is_worth_a_look.store(true, SeqCst);
+    }
+
+    /// Reads from the records what this replica may not have heard.
+    async fn complete(&self, server: &Server) {
+        let mut last_failure = self.last_failed_load.lock().await;
+        if !self.is_incomplete.load(SeqCst) || last_failure.is_some_and(|failure| failure.elapsed() < LOAD_INTERVAL) {
+            return;
+        }
+        let backplane = server.backplane();
+        let load = async {
+            backplane.ready().await?;
+            backplane.records().get(PRIMITIVES).await
+        };
+        let Ok(Ok(stored)) = timeout(LOAD_TIMEOUT, load).await else {
+            *last_failure = Some(Instant::now());
+            return;
+        };
+        unexpired_primitives(stored.as_deref()).into_keys().for_each(|primitive| self.note(primitive));
+        self.is_incomplete.store(false, SeqCst);
+    }
+
+    fn contains(&self, ctx: &Context) -> bool {
+        let mut primitives = lock(&self.primitives);
+        primitives.retain(|_, noted| noted.elapsed() < ctx.server().limits().state_lifetime);
+        self.is_worth_a_look.store(self.is_incomplete.load(SeqCst) || !primitives.is_empty(), SeqCst);
+        primitives.contains_key(primitive_of(ctx))
     }
 }
 
@@ -49,16 +102,17 @@ struct Entry {
     sealed: String,
 }
 
-/// Whether a call of the same primitive has been interrupted lately.
-pub(super) fn is_likely_repeat(ctx: &Context) -> bool {
+/// False for nearly every call, which then needs no [`recall_if_likely`].
+pub(super) fn may_be_repeat(ctx: &Context) -> bool {
     let recent = &ctx.server().0.hub.input.interrupted;
-    if !recent.has_any.load(Relaxed) || !can_be_recognised(ctx) {
-        return false;
-    }
-    let mut primitives = lock(&recent.primitives);
-    primitives.retain(|_, noted| noted.elapsed() < ctx.server().limits().state_lifetime);
-    recent.has_any.store(!primitives.is_empty(), Relaxed);
-    primitives.contains_key(primitive_of(ctx))
+    recent.is_worth_a_look.load(SeqCst) && (recent.contains(ctx) || recent.is_incomplete.load(SeqCst))
+}
+
+/// Looks for an interrupted attempt at this call, if a call of the same primitive has been interrupted lately.
+pub(super) async fn recall_if_likely(ctx: &Context) -> Result<(), RpcError> {
+    let recent = &ctx.server().0.hub.input.interrupted;
+    recent.complete(ctx.server()).await;
+    if recent.contains(ctx) { recall_once(ctx).await } else { Ok(()) }
 }
 
 /// Keeps the journal if `error` makes the client call again. If that fails, the error that is returned does not.
@@ -102,7 +156,14 @@ async fn keep(ctx: &Context, journal: &Journal) -> Result<(), RpcError> {
         let message = format!("The steps of this caller's unfinished calls are over {MAX_RECORD_BYTES} bytes");
         return Err(RpcError::new(ErrorCode::INTERNAL_ERROR, message));
     }
-    let news = Happening::CallInterrupted { primitive: primitive_of(ctx).to_owned() };
+    let primitive = primitive_of(ctx).to_owned();
+    let listed = update(server.backplane().records(), PRIMITIVES, lifetime, |stored| {
+        let mut primitives = unexpired_primitives(stored);
+        primitives.insert(primitive.clone(), expiry);
+        Update::Set(serde_json::to_string(&primitives).ok(), ())
+    });
+    listed.await.map_err(unreachable_replicas)?;
+    let news = Happening::CallInterrupted { primitive };
     server.0.hub.deliver(news.clone());
     let _steps_look_for_themselves = server.broadcast(news).await;
     Ok(())
@@ -118,10 +179,15 @@ pub(super) async fn recall_once(ctx: &Context) -> Result<(), RpcError> {
         let has_steps = !ctx.state().input.journal.steps.is_empty();
         if !has_steps && let Some(earlier) = take(ctx).await? {
             let input = &mut ctx.state().input;
-            input.journal.merge(earlier);
+            let changed = input.journal.merge(earlier);
             let steps = input.recorded_steps();
             if let Some(run) = &mut input.run {
                 run.earlier_steps = steps;
+            }
+            if let Some(key) = changed {
+                let failure = replay::question_changed(&key);
+                input.run.iter_mut().for_each(|run| run.fail(failure.clone()));
+                return Err(failure);
             }
         }
         Ok(())
@@ -175,6 +241,13 @@ fn unexpired(stored: Option<&str>) -> Vec<Entry> {
     let mut entries: Vec<Entry> = stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     entries.retain(|entry| entry.expiry > wall_clock().as_secs());
     entries
+}
+
+/// The expiry of each, in seconds since 1970.
+fn unexpired_primitives(stored: Option<&str>) -> HashMap<String, u64> {
+    let mut primitives: HashMap<_, _> = stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    primitives.retain(|_, expiry| *expiry > wall_clock().as_secs());
+    primitives
 }
 
 fn encode(entries: &[Entry]) -> Option<String> {

@@ -79,7 +79,11 @@ impl Journal {
     /// Looks up an ask of a run that began with `earlier_steps` recorded.
     pub(super) fn look_up(&mut self, key: &str, fingerprint: &str, earlier_steps: usize) -> Recorded {
         let Some(question) = self.questions.get_mut(key) else { return Recorded::Nothing };
-        let is_same = question.fingerprint.get_or_insert_with(|| fingerprint.to_owned()) == fingerprint;
+        if question.fingerprint.is_none() {
+            question.fingerprint = Some(fingerprint.to_owned());
+            question.steps = Some(earlier_steps);
+        }
+        let is_same = question.fingerprint.as_deref() == Some(fingerprint);
         match &question.answer {
             Some(answer) if is_same => Recorded::Answer(answer.clone()),
             Some(_) if question.steps.is_some_and(|steps| earlier_steps > steps) => Recorded::Conflict,
@@ -124,13 +128,22 @@ impl Journal {
     }
 
     /// Adds what an earlier attempt at the same call recorded. Where both have an entry, this one's stays.
-    pub(super) fn merge(&mut self, mut earlier: Self) {
+    ///
+    /// Returns the key of a question that has changed, although the earlier attempt took steps on its answer.
+    pub(super) fn merge(&mut self, mut earlier: Self) -> Option<String> {
+        let earlier_steps = earlier.steps.len();
+        let changed = self.questions.iter().find(|(key, question)| {
+            let fingerprint = question.fingerprint.as_deref();
+            fingerprint.is_some_and(|asked| matches!(earlier.look_up(key, asked, earlier_steps), Recorded::Conflict))
+        });
+        let changed = changed.map(|(key, _)| key.clone());
         earlier.steps.append(&mut self.steps);
         earlier.questions.append(&mut self.questions);
         self.steps = earlier.steps;
         self.questions = earlier.questions;
         self.idempotency_key = self.idempotency_key.take().or(earlier.idempotency_key);
         self.has_branches |= earlier.has_branches;
+        changed
     }
 
     /// Roughly how much memory it holds.

@@ -29,6 +29,7 @@ pub use error::InputError;
 pub(super) use journal::Answer;
 pub use journal::Journal;
 pub use keeper::JournalKeeper;
+pub(super) use request_state::answers_waiting_handler;
 pub use round::Prepared;
 pub(super) use round::run_rounds;
 pub use seal::SealingKey;
@@ -49,6 +50,12 @@ pub(super) struct InputRegistry {
     issued_rounds: used_rounds::RoundCounter,
 }
 
+impl InputRegistry {
+    pub(super) fn has_waiting_calls(&self) -> bool {
+        !self.capacity.is_empty()
+    }
+}
+
 /// The input state of one call.
 #[derive(Default)]
 pub(super) struct Input {
@@ -63,6 +70,10 @@ pub(super) struct Input {
     requested: Vec<(String, InputRequest)>,
     /// The round that this request has used up, for as long as the handler has not started.
     unrun_round: Option<used_rounds::RoundId>,
+    /// That round, once the handler is to run later as a task.
+    prepared_round: Option<used_rounds::RoundId>,
+    /// Whether the handler waits for a modern client, and none of its requests is open.
+    pub(super) is_between_requests: bool,
     /// A handler that waits for a modern client's next request, until the reply to this one is ready.
     pub(super) suspended: Option<Box<Suspended>>,
     /// Set once the journal of an interrupted attempt at this call has been looked for.

@@ -5,7 +5,7 @@ use super::{Journal, step};
 use crate::json::excerpt;
 use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::tool_error::Failure;
-use crate::server::{Context, Primitive, Registration, ToolError};
+use crate::server::{Context, Primitive, Registration, ServerBuilder, ToolError};
 
 struct Replays(bool);
 
@@ -19,6 +19,19 @@ impl<K> Registration<K> {
     pub fn replay(self, replay: bool) -> Self {
         self.attach(Replays(replay))
     }
+}
+
+impl ServerBuilder {
+    /// Gives the option [`replay`](Registration::replay) to the handlers of a [dynamic catalogue](Self::on).
+    pub fn replay_dynamic(self, replay: bool) -> Self {
+        self.attach(Replays(replay))
+    }
+}
+
+/// Whether the handler of this request has the option.
+pub(super) fn is_chosen(ctx: &Context) -> bool {
+    let options = ctx.primitive().map_or(ctx.server().attachments(), Primitive::attachments);
+    matches!(options.get(), Some(Replays(true)))
 }
 
 impl Primitive {

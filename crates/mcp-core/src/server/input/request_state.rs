@@ -8,8 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::used_rounds::{self, RoundId};
 use super::{Journal, interrupted, seal, waiting};
 use crate::json::{self, Budget, RawJson};
-use crate::jsonrpc::{ErrorCode, RpcError};
+use crate::jsonrpc::{ErrorCode, Params, Part, RpcError};
 use crate::server::{Context, Reply};
+use crate::types::Method;
+use crate::types::method::{CallTool, GetPrompt, ReadResource};
+
+/// Begins the state of a waiting handler, so that a limit can tell such a request without opening the seal.
+const WAITING: &str = "waiting.";
 
 /// Where a call is between two rounds.
 #[derive(Serialize, Deserialize)]
@@ -30,13 +35,37 @@ impl RequestState {
             let message = "The call's steps and answers are too large to be sent back in one message (max_bytes)";
             return Err(RpcError::new(ErrorCode::INTERNAL_ERROR, message));
         }
-        Ok(sealed)
+        Ok(if let Self::Waiting { .. } = self { [WAITING, &sealed].concat() } else { sealed })
     }
+
+    async fn open(ctx: &Context, text: &str) -> Result<Self, RpcError> {
+        let sealed = text.strip_prefix(WAITING);
+        let state = seal::Sealer::for_call(ctx).await?.open(sealed.unwrap_or(text))?;
+        if matches!(state, Self::Waiting { .. }) != sealed.is_some() {
+            return Err(RpcError::invalid_params("requestState is damaged; start the call again"));
+        }
+        Ok(state)
+    }
+}
+
+impl Context {
+    /// Whether this request says that it answers a handler which is waiting. If that is untrue, nothing will run.
+    ///
+    /// A limit on running calls should let it pass: the handler may hold a lock for which those calls are waiting.
+    pub fn answers_waiting_handler(&self) -> bool {
+        answers_waiting_handler(self.method(), self.params()) && self.revision().is_modern()
+    }
+}
+
+pub(in crate::server) fn answers_waiting_handler(method: &str, params: &Params) -> bool {
+    let state = params.get(Part::RequestState).and_then(|quoted| quoted.strip_prefix('"'));
+    matches!(method, CallTool::NAME | GetPrompt::NAME | ReadResource::NAME)
+        && state.is_some_and(|state| state.starts_with(WAITING))
 }
 
 /// False for an ordinary call, which then needs no [`open`].
 pub(super) fn may_continue_a_call(ctx: &Context) -> bool {
-    ctx.params().carries_input() || ctx.caller().resumed.is_some() || interrupted::is_likely_repeat(ctx)
+    ctx.params().carries_input() || ctx.caller().resumed.is_some() || interrupted::may_be_repeat(ctx)
 }
 
 /// Gives the context the journal that its handler starts from. If a handler is already waiting for this request, it
@@ -56,18 +85,16 @@ pub(super) async fn open(ctx: &Context) -> Result<Option<Reply>, RpcError> {
         }
         return Ok(None);
     }
+    let params = if ctx.revision().is_modern() && ctx.params().carries_input() { ctx.params().as_str() } else { "{}" };
     // The answers stay text, so only their number can exceed the budget.
-    let params = if ctx.revision().is_modern() { ctx.params().as_str() } else { "{}" };
     let Carried { request_state, input_responses } = json::decode_within(params, Budget::Metadata)?;
     let answers = input_responses.unwrap_or_default();
     let Some(sealed) = request_state else {
         ctx.state().input.journal = Journal::answered_in_advance(answers);
-        if interrupted::is_likely_repeat(ctx) {
-            interrupted::recall_once(ctx).await?;
-        }
+        interrupted::recall_if_likely(ctx).await?;
         return Ok(None);
     };
-    let refusal = match seal::Sealer::for_call(ctx).await?.open(&sealed)? {
+    let refusal = match RequestState::open(ctx, &sealed).await? {
         RequestState::Waiting { replica, ticket } => match waiting::resume(ctx, replica, ticket, answers).await? {
             Ok(reply) => return Ok(Some(reply)),
             Err(refusal) => refusal,
@@ -99,7 +126,7 @@ async fn go_on_from(
     mut journal: Journal,
     answers: BTreeMap<String, RawJson>,
 ) -> Result<Result<(), RpcError>, RpcError> {
-    if ctx.server().is_stopping() {
+    if ctx.server().refuses_requests() {
         return Err(RpcError::busy("The server is shutting down"));
     }
     if !used_rounds::claim(ctx, &round).await? {

@@ -6,7 +6,7 @@ use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::primitive::Handler;
 use crate::server::scope::scoped;
 use crate::server::tool_error::Failure;
-use crate::server::{Context, Primitive, Reply, ToolError};
+use crate::server::{Context, Reply, ToolError};
 use crate::types::Method;
 use crate::types::method::CallTool;
 
@@ -24,9 +24,19 @@ impl Context {
     /// the primitive [asks for first](crate::server::Registration::asks_first).
     pub async fn prepare(&self) -> Result<Prepared, RpcError> {
         Ok(match rounds(self, None).await? {
-            Reply::Other(_) => Prepared::Ready(self.state().input.journal.handed_on().clone()),
+            Reply::Other(_) => {
+                let input = &mut self.state().input;
+                input.prepared_round = input.unrun_round.take();
+                Prepared::Ready(input.journal.handed_on().clone())
+            }
             reply => Prepared::Stopped(reply),
         })
+    }
+
+    /// Says that a [prepared](Self::prepare) call will not run after all, so that its client may send the round again.
+    pub fn unprepare(&self) {
+        let input = &mut self.state().input;
+        input.unrun_round = input.prepared_round.take();
     }
 }
 
@@ -64,7 +74,7 @@ async fn run_once(ctx: &Context, handler: Option<&Handler>) -> Result<Reply, Too
     let Some(handler) = handler else {
         return primitive.map_or(Ok(()), |primitive| (primitive.check_arguments)(ctx)).map(|()| Reply::empty());
     };
-    let mode = if primitive.is_some_and(Primitive::replays) { Mode::Replay } else { Mode::Wait };
+    let mode = if replay::is_chosen(ctx) { Mode::Replay } else { Mode::Wait };
     run(ctx, handler, mode).await
 }
 

@@ -19,6 +19,12 @@ const THREAD_BYTES: usize = 256 << 10;
 #[derive(Default)]
 pub(in crate::server::input) struct Capacity(Mutex<Waits>);
 
+impl Capacity {
+    pub(in crate::server::input) fn is_empty(&self) -> bool {
+        lock(&self.0).calls == 0
+    }
+}
+
 /// Anonymous callers cannot be told apart, so they count as one owner.
 type Owner = Option<Arc<str>>;
 

@@ -135,6 +135,7 @@ impl Holder {
     /// Waits for the client. The handler is polled meanwhile, so whatever it does beside an ask goes on.
     async fn next_request(&mut self, pause: Pause) -> Option<(Vec<Ask>, Resumption)> {
         let Pause { asks, mut ticket, mut permit } = pause;
+        self.ctx.state().input.is_between_requests = true;
         let mut given_up = std::pin::pin!(client_is_given_up(self.ctx.clone()));
         loop {
             tokio::select! {
@@ -155,7 +156,10 @@ impl Holder {
     /// Gives the handler its answers. What the client left out is asked again.
     fn deliver(&self, Round { mut answers, recipient, .. }: Round, asks: Vec<Ask>) {
         // A thread goes on as soon as it has its answer, and must find the new recipient in place.
-        self.ctx.state().recipient = Some(Box::new(recipient));
+        self.ctx.change(|state| {
+            state.recipient = Some(Box::new(recipient));
+            state.input.is_between_requests = false;
+        });
         let mut unanswered = Vec::new();
         for ask in asks {
             match answers.remove(&ask.key) {
@@ -220,6 +224,7 @@ async fn client_is_given_up(ctx: Context) {
     tokio::select! {
         () = sleep(server.limits().answer_timeout.min(server.limits().state_lifetime)) => {}
         () = has_left => {}
+        () = server.stopping().then(|()| sleep(server.time_for_answers())) => {}
     }
 }
 

@@ -10,7 +10,7 @@ use tracing::Span;
 
 use super::relay;
 use crate::json::RawJson;
-use crate::jsonrpc::RpcError;
+use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::change::Invitation;
 use crate::server::notify::Recipient;
 use crate::server::{Outgoing, Reply, Server, WeakServer};
@@ -57,6 +57,7 @@ pub(super) struct Resumption {
 pub(super) struct Resumed {
     updates: mpsc::Receiver<Update>,
     pub(super) cleaned_up: Option<oneshot::Receiver<()>>,
+    was_found: bool,
 }
 
 /// What a handler sends during a round.
@@ -89,7 +90,14 @@ impl Drop for Ticket {
 
 impl Resumed {
     pub(super) async fn next(&mut self) -> Update {
-        self.updates.recv().await.unwrap_or(Update::NotFound)
+        match self.updates.recv().await {
+            Some(update) => update,
+            None if self.was_found => {
+                let message = "The call was cut off, as by a shutdown, and may have acted on the answers";
+                Update::Reply(Err(RpcError::new(ErrorCode::INTERNAL_ERROR, message)))
+            }
+            None => Update::NotFound,
+        }
     }
 }
 
@@ -113,9 +121,9 @@ impl WaitingCalls {
     pub(super) fn resume(&self, round: Round) -> Resumed {
         let (updates, received) = mpsc::channel(1);
         let (cleaned_up, ended) = oneshot::channel();
-        if let Some(handler) = lock(&self.0).by_ticket.remove(&round.ticket) {
-            let _just_ended = handler.send(Resumption { round, updates, span: Span::current(), cleaned_up });
-        }
-        Resumed { updates: received, cleaned_up: Some(ended) }
+        let handler = lock(&self.0).by_ticket.remove(&round.ticket);
+        let resumption = Resumption { round, updates, span: Span::current(), cleaned_up };
+        let was_found = handler.is_some_and(|handler| handler.send(resumption).is_ok());
+        Resumed { updates: received, cleaned_up: Some(ended), was_found }
     }
 }
