@@ -43,7 +43,7 @@ impl Nginx {
     /// Sends each request to the next of `upstreams`.
     pub fn round_robin(upstreams: impl IntoIterator<Item = SocketAddr>) -> Self {
         let (folder, address) = (TempDir::new().unwrap(), free_address());
-        let servers: String = upstreams.into_iter().map(|upstream| format!("server {upstream};")).collect();
+        let servers: String = upstreams.into_iter().map(|upstream| format!("server {upstream} max_fails=0;")).collect();
         let configuration = include_str!("nginx.conf").replace("@SERVERS@", &servers);
         fs::write(folder.path().join("nginx.conf"), configuration.replace("@ADDRESS@", &address.to_string())).unwrap();
         let mut nginx = command("nginx");

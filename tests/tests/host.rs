@@ -104,6 +104,57 @@ async fn a_legacy_client_can_still_answer_after_sigterm() -> Result<()> {
 }
 
 #[tokio::test]
+async fn after_sigterm_a_server_that_the_network_reaches_is_unready_and_goes_on_serving() -> Result<()> {
+    for (mount, ip, variable) in [("--http", "0.0.0.0", "UNUSED"), ("--axum", "127.0.0.1", "MCP_HTTP_PUBLIC_URL")] {
+        let address = free_address();
+        let url = format!("http://{address}/mcp");
+        let mut command = server(&[(variable, &url), ("MCP_HTTP_LIMITS__SHUTDOWN_DELAY", "1h")]);
+        let mut program = Program::listening(command.arg(mount).arg(format!("{ip}:{}", address.port())), address);
+        assert_eq!(get(address, "/health/ready").0, 200);
+        program.signal(Signal::TERM);
+        eventually("it is no longer ready", || get(address, "/health/ready").0 == 503);
+        let client = connect(address).await?;
+        let pid = Pid::from_raw(program.id().cast_signed()).unwrap();
+        let filter = json!({"notifications": {"toolsListChanged": true}});
+        let _stream = begin(&client, client.request_raw("subscriptions/listen", filter)).await;
+        assert_eq!(client.call("linger", json!({"seconds": 0})).await?.text(), "replied");
+        // The first few may be taken for echoes of the earlier signal.
+        eventually("Ctrl-C ends the delay", || {
+            kill_process(pid, Signal::INT).unwrap();
+            program.output().contains("worker stopped")
+        });
+        assert_eq!(program.wait().code(), Some(0));
+    }
+    Ok(())
+}
+
+#[test]
+fn more_streams_than_descriptors_leave_room_for_health_checks_and_tasks() {
+    let address = free_address();
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"ulimit -n 256 && exec "$0" --http "$1""#, env!("CARGO_BIN_EXE_cluster-server")]);
+    let _program = Program::listening(command.arg(address.to_string()), address);
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let mut working = Connection::open(address);
+    let job = working.ask(&Request::call("job", json!({"log": log.path(), "steps": 100, "ms": 10})));
+    eventually("the job has begun", || log.as_file().metadata().unwrap().len() > 0);
+    let _streams: Vec<_> = (0..300)
+        .map(|_| {
+            let mut stream = Connection::open(address);
+            assert_eq!(stream.send(&Request::listen("file:///a")), 200);
+            stream
+        })
+        .collect();
+    assert_eq!(get(address, "/health/live").0, 200);
+    let status = || {
+        let request = Request::modern("tasks/get", json!({"taskId": job["result"]["taskId"]}));
+        Connection::open(address).ask(&request)["result"].take()
+    };
+    eventually("the job has ended", || status()["status"] != "working");
+    assert_eq!(status()["result"]["content"][0]["text"], "done");
+}
+
+#[tokio::test]
 async fn a_call_that_hangs_does_not_keep_the_process() -> Result<()> {
     for mount in MOUNTS {
         let limits = [("MCP_LIMITS_SHUTDOWN_DRAIN", "100ms"), ("MCP_LIMITS_END_OF_INPUT_DRAIN", "100ms")];

@@ -1,12 +1,13 @@
 //! Liveness and readiness checks.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use mcp_core::BoxFuture;
 use mcp_core::server::ToolError;
+use mcp_core::{BoxError, BoxFuture};
 use serde::Serialize;
 
 use crate::services::Need;
@@ -19,7 +20,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Health {
-    /// Whether all of them passed.
+    /// Whether all of them passed, or failed only as [`Degraded`].
     pub healthy: bool,
     /// Whether each passed, by name.
     pub checks: BTreeMap<String, bool>,
@@ -30,6 +31,32 @@ impl Health {
         Self { healthy: false, checks: [("running".into(), false)].into() }
     }
 }
+
+/// The error of a check that is to be reported as failed, and yet leave the host healthy.
+///
+/// It suits a service that all replicas share and only some calls need. Taking every replica out of service at once
+/// would stop the other calls too.
+#[derive(Debug)]
+pub struct Degraded(BoxError);
+
+impl Degraded {
+    /// Runs `check`, and turns its failure into this error. So it does if `check` is too slow for a health check.
+    pub async fn unless<T, E: Into<BoxError>>(check: impl Future<Output = Result<T, E>>) -> Result<T, Self> {
+        let patience = CHECK_TIMEOUT / 2;
+        match tokio::time::timeout(patience, check).await {
+            Ok(outcome) => outcome.map_err(|cause| Self(cause.into())),
+            Err(_) => Err(Self(format!("no answer within {patience:?}").into())),
+        }
+    }
+}
+
+impl fmt::Display for Degraded {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Degraded {}
 
 impl HostBuilder {
     /// Adds a check whose failure means that the process should be restarted. It takes services as a factory does.
@@ -70,11 +97,12 @@ impl Checks {
 }
 
 async fn run_all(all: &[Check], services: &Services) -> Health {
-    let mut checks = BTreeMap::new();
-    for (check, passed) in all.iter().zip(join_all(all.iter().map(|check| check.passes(services))).await) {
-        *checks.entry(check.name.clone()).or_insert(true) &= passed;
+    let mut health = Health { healthy: true, checks: BTreeMap::new() };
+    for (check, outcome) in all.iter().zip(join_all(all.iter().map(|check| check.run(services))).await) {
+        *health.checks.entry(check.name.clone()).or_insert(true) &= outcome.is_ok();
+        health.healthy &= outcome.err().is_none_or(|error| error.downcast_ref::<Degraded>().is_some());
     }
-    Health { healthy: checks.values().all(|&passed| passed), checks }
+    health
 }
 
 struct Check {
@@ -93,9 +121,9 @@ impl Check {
         Self { name, needs, run: Box::new(run) }
     }
 
-    async fn passes(&self, services: &Services) -> bool {
+    async fn run(&self, services: &Services) -> Result<(), ToolError> {
         let outcome = tokio::time::timeout(CHECK_TIMEOUT, contained((self.run)(services.clone()))).await;
         let outcome = outcome.unwrap_or_else(|_| Err(format!("no answer within {CHECK_TIMEOUT:?}").into()));
-        outcome.inspect_err(|error| tracing::warn!(check = self.name, %error, "a health check failed")).is_ok()
+        outcome.inspect_err(|error| tracing::warn!(check = self.name, %error, "a health check failed"))
     }
 }

@@ -3,20 +3,21 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, join};
 use mcp_core::server::{Caller, Outcome, Server};
 use mcp_core::transport::stdio;
 use mcp_core::types::Implementation;
-use mcp_core::{Error, Result};
+use mcp_core::{Error, Result, lock};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::background::Workers;
 use crate::health::Checks;
-use crate::signal::Signals;
+use crate::signal::{Request, Signals};
 use crate::telemetry::{self, LogFilter, Session};
 use crate::{Config, Health, HostBuilder, Services};
 
@@ -30,6 +31,7 @@ struct Parts {
     config: Arc<Config>,
     checks: Checks,
     log_filter: LogFilter,
+    shutdown_delay: Mutex<Duration>,
     /// Stops intake when first polled.
     drain: Shared<BoxFuture<'static, Drain>>,
     /// Ends the drain at once.
@@ -69,17 +71,22 @@ impl Host {
         }
     }
 
-    /// Ends once a shutdown has begun and the calls have drained. Until then a server should accept connections,
-    /// since they may carry answers that the calls wait for.
+    /// Ends when a server of your own should stop accepting connections: a shutdown has begun, and no client needs to
+    /// reach this process to answer a question. Until then, whatever arrives is served.
     pub fn drained(&self) -> impl Future<Output = ()> + Send + use<> {
-        let (server, drain) = (self.server().clone(), self.0.drain.clone());
-        async move {
-            server.stopping().await;
-            drain.await;
-        }
+        let server = self.server().clone();
+        let delay = *lock(&self.0.shutdown_delay);
+        async move { server.intake().time_to_close(delay).await }
     }
 
-    /// Refuses new requests, ends listen streams, drains calls, stops the background services, and disposes of the
+    /// Makes [`Self::drained`] wait at least this long after SIGTERM, so that a load balancer can stop sending
+    /// traffic first. Mounting the host with a `public_url` does this.
+    pub fn delay_shutdown(&self, delay: Duration) {
+        let mut longest = lock(&self.0.shutdown_delay);
+        *longest = delay.max(*longest);
+    }
+
+    /// Stops taking requests, ends listen streams, drains calls, stops the background services, and disposes of the
     /// singletons. Every step runs even if an earlier one failed.
     pub async fn shutdown(&self) -> Result<()> {
         let problems = self.0.shutdown.clone().await;
@@ -93,7 +100,7 @@ impl Host {
 
     /// Runs the readiness checks. A host that is shutting down is not ready.
     pub async fn readiness(&self) -> Health {
-        if self.server().is_stopping() { Health::stopping() } else { self.0.checks.readiness(self.services()).await }
+        if self.server().is_retiring() { Health::stopping() } else { self.0.checks.readiness(self.services()).await }
     }
 
     /// The server, to change its primitives or announce changes.
@@ -116,13 +123,26 @@ impl Host {
         let hurry = Arc::new(Notify::new());
         let drain = drain(server.clone(), hurry.clone()).boxed().shared();
         let shutdown = shut_down(workers, drain.clone()).boxed().shared();
-        Self(Arc::new(Parts { server, services, config, checks, log_filter, drain, hurry, shutdown }))
+        Self(Arc::new(Parts {
+            server,
+            services,
+            config,
+            checks,
+            log_filter,
+            shutdown_delay: Mutex::default(),
+            drain,
+            hurry,
+            shutdown,
+        }))
     }
 
     async fn obey(&self, mut signals: Signals) -> Infallible {
-        signals.any().await;
-        self.server().begin_shutdown();
+        match signals.any().await {
+            Request::Terminate => self.server().retire(),
+            Request::Interrupt => self.server().begin_shutdown(),
+        }
         signals.impatience().await;
+        self.server().begin_shutdown();
         self.0.hurry.notify_one();
         std::future::pending().await
     }

@@ -35,7 +35,7 @@ mod telemetry;
 pub use background::{Background, Worker};
 pub use builder::{HostBuilder, Plugin};
 pub use config::Config;
-pub use health::Health;
+pub use health::{Degraded, Health};
 pub use host::Host;
 pub use mcp_core::discover;
 pub use middleware::{ConcurrencyLimit, RateLimit, Timeout};

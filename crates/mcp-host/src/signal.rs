@@ -13,6 +13,13 @@ use tokio::time::Instant;
 /// A launcher may pass on the signal that its whole group got. What comes this soon after one is taken for that.
 const ECHO: Duration = Duration::from_millis(500);
 
+pub(crate) enum Request {
+    /// The system or the container stops.
+    Terminate,
+    /// A person pressed Ctrl-C.
+    Interrupt,
+}
+
 pub(crate) struct Signals {
     terminate: Terminate,
     interrupt: Interrupt,
@@ -29,10 +36,10 @@ impl Signals {
     }
 
     /// Ends at Ctrl-C, or when the system or the container stops.
-    pub(crate) async fn any(&mut self) {
+    pub(crate) async fn any(&mut self) -> Request {
         tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => Request::Terminate,
+            _ = self.interrupt.recv() => Request::Interrupt,
         }
     }
 

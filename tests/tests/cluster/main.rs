@@ -1,6 +1,8 @@
 //! Replicas that share a real Redis.
 
 mod connection;
+#[cfg(unix)]
+mod deploys;
 mod keys;
 mod outages;
 mod replicas;

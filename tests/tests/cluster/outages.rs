@@ -3,7 +3,7 @@ use mcp_tests::redis::{RedisSentinel, RedisServer};
 use serde_json::{Value, json};
 
 use crate::wire::{
-    Legacy, begin_confirm, finishes_confirm, is_ready, listen, modern, second_round, text, touch, try_listen,
+    Legacy, begin_confirm, checks_of, finishes_confirm, is_ready, listen, modern, second_round, text, touch, try_listen,
 };
 use crate::{replica_with, replicas, until};
 
@@ -16,7 +16,7 @@ fn assert_unavailable(response: &Value) {
 
 async fn until_ready(replicas: &[&HttpProgram]) {
     for replica in replicas {
-        until("the replica is ready", async || is_ready(replica).await).await;
+        until("the replica is ready", async || checks_of(replica).await == json!({"redis": true, "tasks": true})).await;
     }
 }
 
@@ -30,8 +30,9 @@ async fn a_restart_that_loses_everything() {
     let stored = Legacy::open(&a.url()).await;
     let mut changes = stored.get(&b.url()).await;
 
+    until_ready(&[&a]).await;
     redis.kill();
-    assert!(!is_ready(&a).await);
+    assert_eq!((is_ready(&a).await, checks_of(&a).await), (true, json!({"redis": false, "tasks": false})));
     assert!(modern(&a.url(), "tools/list", json!({})).await.message().await["result"]["tools"].is_array());
     assert!(finishes_confirm(&a.url(), &begin_confirm(&a.url()).await).await);
     assert_unavailable(&second_round(&b.url(), &state).await);

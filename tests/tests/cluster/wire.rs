@@ -29,6 +29,12 @@ pub(crate) async fn is_ready(replica: &HttpProgram) -> bool {
     status == 200
 }
 
+/// Whether each of its readiness checks passes.
+pub(crate) async fn checks_of(replica: &HttpProgram) -> Value {
+    Reply::to(request(Method::GET, &format!("http://{}/health/ready", replica.address))).await.whole().await["checks"]
+        .take()
+}
+
 pub(crate) async fn modern(url: &str, method: &str, mut params: Value) -> Reply {
     params["_meta"] = json!({meta::PROTOCOL_VERSION: "2026-07-28", meta::CLIENT_CAPABILITIES: {"elicitation": {}}});
     let post = posting(url, json!({"id": 1, "method": method, "params": params}));

@@ -1,18 +1,60 @@
 //! Redis as a plugin of a host.
 
-use mcp_core::Result;
-use mcp_host::{Config, HostBuilder, Plugin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use mcp_core::{BoxError, Result};
+use mcp_host::{Config, Degraded, HostBuilder, Plugin, Worker};
 use serde::Deserialize;
 
 use super::Redis;
 
+const RETRY: Duration = Duration::from_secs(1);
+
 /// Adds the [extension](mcp_core::server::ServerExtension), the readiness check `redis`, and the service `Redis`.
+///
+/// A replica is not ready until it has reached Redis once, which catches a wrong URL. After that an outage is only
+/// [`Degraded`].
 impl Plugin for Redis {
     async fn install(self, host: HostBuilder, _: &Config) -> Result<HostBuilder> {
+        let readiness = Arc::new(Readiness { redis: self.clone(), was_reached: AtomicBool::new(false) });
+        let first_contact = readiness.clone();
         Ok(host
             .extension(self.clone())
-            .value::<Redis>(self.clone())
-            .readiness("redis", async move || self.ping().await))
+            .value::<Redis>(self)
+            .background(async move |worker: Worker| first_contact.try_until_reached(worker).await)
+            .readiness("redis", async move || readiness.check().await))
+    }
+}
+
+struct Readiness {
+    redis: Redis,
+    was_reached: AtomicBool,
+}
+
+impl Readiness {
+    async fn check(&self) -> Result<(), BoxError> {
+        if self.was_reached.load(Relaxed) {
+            return Ok(Degraded::unless(self.redis.ping()).await?);
+        }
+        self.redis.ping().await?;
+        self.was_reached.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// The first check may come only after an outage has begun.
+    async fn try_until_reached(&self, worker: Worker) -> Result<(), BoxError> {
+        let reached = async {
+            while self.check().await.is_err() {
+                tokio::time::sleep(RETRY).await;
+            }
+        };
+        tokio::select! {
+            () = reached => {}
+            () = worker.stopped() => {}
+        }
+        Ok(())
     }
 }
 

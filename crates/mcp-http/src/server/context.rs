@@ -1,14 +1,14 @@
 //! What a handler can know and do about the HTTP request that it answers.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::extract::ConnectInfo;
 use http::request::Parts;
-use mcp_core::Revision;
-use mcp_core::server::Context;
+use mcp_core::server::{Context, Principal};
 use mcp_core::types::NotificationMethod;
+use mcp_core::{Revision, lock};
 
 /// The HTTP side of a handler's [`Context`]. A handler can also take an `Attached<http::request::Parts>`.
 pub trait HttpContext {
@@ -31,7 +31,7 @@ impl HttpContext for Context {
 
     fn peer_addr(&self) -> Option<SocketAddr> {
         let from_axum = || Some(self.http_request()?.extensions.get::<ConnectInfo<SocketAddr>>()?.0);
-        self.attached::<Peer>().map(|peer| peer.0).or_else(from_axum)
+        self.attached::<Peer>().map(|peer| peer.address).or_else(from_axum)
     }
 
     async fn close_stream(&self, retry: Duration) -> bool {
@@ -44,7 +44,25 @@ impl HttpContext for Context {
 }
 
 /// Shared by the requests of one connection.
-pub(super) struct Peer(pub(super) SocketAddr);
+pub(super) struct Peer {
+    pub(super) address: SocketAddr,
+    /// The owner whom its latest request came from, if that was authenticated.
+    owner: Mutex<Option<Arc<str>>>,
+}
+
+impl Peer {
+    pub(super) fn new(address: SocketAddr) -> Self {
+        Self { address, owner: Mutex::default() }
+    }
+
+    pub(super) fn owner(&self) -> Option<Arc<str>> {
+        lock(&self.owner).clone()
+    }
+
+    pub(super) fn set_owner(&self, principal: &Principal) {
+        *lock(&self.owner) = Some(principal.owner().clone());
+    }
+}
 
 /// Marks a call whose stream would be recorded.
 pub(super) struct Resumable;

@@ -1,8 +1,10 @@
 //! A server together with its checked HTTP options, and the state that its mounts share.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
 use mcp_core::server::{Server, Session};
 use mcp_core::{Error, Result, Revision};
@@ -74,6 +76,12 @@ impl Shared {
     pub(super) async fn shutdown(&self) -> bool {
         let drained = self.server.shutdown().await;
         timeout(self.server.limits().shutdown_drain, self.sessions.end_private()).await.is_ok() && drained
+    }
+
+    /// How long to go on serving after SIGTERM. Only a server that the network can reach has a balancer to wait for.
+    pub(super) fn shutdown_delay(&self, address: Option<SocketAddr>) -> Duration {
+        let is_reachable = address.map_or(self.public_url.is_some(), |address| !address.ip().is_loopback());
+        if is_reachable { self.options.limits.shutdown_delay } else { Duration::ZERO }
     }
 
     pub(super) fn stored_sessions(&self) -> Option<&Arc<Sessions>> {

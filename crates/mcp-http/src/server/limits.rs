@@ -10,9 +10,17 @@ use super::store::Retention;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HttpLimits {
-    /// How long an [`HttpServer`](super::HttpServer) waits for a request's headers, also on an idle connection.
-    /// The default is 30 seconds.
+    /// How long an [`HttpServer`](super::HttpServer) waits for a request's headers. The default is 30 seconds.
     pub header_timeout: Duration,
+    /// How long it keeps a connection open between requests. The default is 11 minutes, which is longer than load
+    /// balancers keep theirs, so that they never send on one that is being closed.
+    pub idle_timeout: Duration,
+    /// Its open connections, beside those that carry a stream of notifications. Past it, or past the process's limit
+    /// on open files, the caller who has the most loses some. The default is 10,000.
+    pub max_connections: usize,
+    /// How long a host that the network can reach goes on serving after SIGTERM, while its load balancer learns that
+    /// it is no longer ready. The default is 5 seconds.
+    pub shutdown_delay: Duration,
     /// How long each 4 KiB of a request's body may take. The default is 30 seconds.
     pub body_timeout: Duration,
     /// The memory of all bodies that are still arriving, beyond the first 64 KiB of each. One body of `max_bytes`
@@ -21,7 +29,7 @@ pub struct HttpLimits {
     /// How long an [`HttpServer`](super::HttpServer) waits for a client that has stopped reading its connection,
     /// or one of its HTTP/2 streams. The default is 60 seconds.
     pub write_timeout: Duration,
-    /// The time between comments that keep a stream open. The default is 15 seconds.
+    /// The longest silence on a response, after which a comment or a space keeps it open. The default is 15 seconds.
     pub keep_alive: Duration,
     /// How long a client is told to wait before it resumes a broken stream. The default is 1 second.
     pub retry: Duration,
@@ -39,6 +47,9 @@ impl Default for HttpLimits {
     fn default() -> Self {
         Self {
             header_timeout: Duration::from_secs(30),
+            idle_timeout: Duration::from_mins(11),
+            max_connections: 10_000,
+            shutdown_delay: Duration::from_secs(5),
             body_timeout: Duration::from_secs(30),
             max_incoming_bytes: 256 << 20,
             write_timeout: Duration::from_secs(60),
@@ -63,6 +74,9 @@ impl HttpLimits {
         }
         Self {
             header_timeout: merged!(header_timeout),
+            idle_timeout: merged!(idle_timeout),
+            max_connections: merged!(max_connections),
+            shutdown_delay: merged!(shutdown_delay),
             body_timeout: merged!(body_timeout),
             max_incoming_bytes: merged!(max_incoming_bytes),
             write_timeout: merged!(write_timeout),
@@ -86,6 +100,7 @@ impl HttpLimits {
     pub(super) fn check(&self) -> Result<()> {
         let periods = [
             ("header_timeout", self.header_timeout),
+            ("idle_timeout", self.idle_timeout),
             ("body_timeout", self.body_timeout),
             ("write_timeout", self.write_timeout),
             ("keep_alive", self.keep_alive),

@@ -36,6 +36,7 @@ mod refusal;
 mod reply;
 mod route;
 mod sessions;
+mod silence;
 mod sse;
 mod stateless;
 mod visitor;

@@ -29,15 +29,15 @@ impl Route {
         let answer = async {
             let accept = Accept::of(&visitor.request.headers)?;
             let declared = visitor.modern_revision();
-            let mut call = match message {
+            let is_batch = matches!(message, Message::Batch(_));
+            let call = match message {
                 message if is_modern(&message, declared) => self.start_modern(message, visitor, declared, accept)?,
                 Message::Request(request) if request.method() == method::Initialize::NAME => {
                     return Box::pin(self.initialize(request, visitor, accept)).await;
                 }
                 message => Box::pin(self.start_legacy(message, visitor, accept)).await?,
             };
-            let first = call.next().await;
-            self.reply(call, first, accept)
+            self.respond(call, accept, id.is_some() || is_batch).await
         };
         answer.await.map_err(|refusal| refusal.answering(id))
     }

@@ -20,6 +20,9 @@ pub(super) struct Visitor {
 impl Visitor {
     /// Adds who and where the request is from to what the server is told.
     pub(super) fn introduce(self, caller: Caller) -> Caller {
+        if let Some((peer, principal)) = self.peer.as_ref().zip(self.principal.as_ref()) {
+            peer.set_owner(principal);
+        }
         let caller = caller.with_principal(self.principal).attach_shared(self.request);
         self.peer.into_iter().fold(caller, Caller::attach_shared)
     }

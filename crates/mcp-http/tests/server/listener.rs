@@ -153,6 +153,64 @@ async fn silent_and_stalled_connections_are_closed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_idle_connection_has_longer_than_a_request_that_stalls() {
+    let limits =
+        |idle| HttpOptions::default().limits(move |it| (it.header_timeout, it.idle_timeout) = (SECOND / 10, idle));
+    for (idle_timeout, next_request) in [(SECOND, ""), (600 * SECOND, "POST /mcp HTTP/1.1\r\nhost: ")] {
+        let running = start(builder().attach(limits(idle_timeout))).await;
+        let mut socket = running.send(&echo()).await;
+        read_until(&mut socket, r#""text":"hi""#).await;
+        sleep(SECOND / 2).await;
+        write(&mut socket, &echo()).await;
+        read_until(&mut socket, r#""text":"hi""#).await;
+        socket.write_all(next_request.as_bytes()).await.unwrap();
+        assert!(timeout(PATIENCE, socket.read_to_end(&mut Vec::new())).await.is_ok());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_call_is_kept_alive_in_either_kind_of_response() {
+    let running =
+        start(builder().attach(HttpOptions::default().limits(|limits| limits.keep_alive = SECOND / 20))).await;
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let silent = || call("work", json!({"then_ms": 400}));
+    let events = post_on(&client, &running, silent()).send().await.unwrap().text().await.unwrap();
+    assert!(events.starts_with(":\n\n:\n\n:\n\n") && events.contains("done"), "{events}");
+    let only_json = silent().without("accept").header("accept", "application/json");
+    let json = post_on(&client, &running, only_json).send().await.unwrap().text().await.unwrap();
+    assert!(json.starts_with("   "), "{json}");
+    assert_eq!(text_of(&serde_json::from_str(&json).unwrap()), "done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_the_limit_idle_connections_give_way_and_running_calls_go_on() {
+    let running = start(builder().attach(HttpOptions::default().limits(|limits| limits.max_connections = 50))).await;
+    let mut working = running.send(&call("work", json!({"then_ms": 1000}))).await;
+    until(|| running.counts().0 == 1).await;
+    let mut idle = Vec::new();
+    for _ in 0..120 {
+        idle.push(TcpStream::connect(running.address).await.unwrap());
+    }
+    read_until(&mut running.send(&echo()).await, r#""text":"hi""#).await;
+    for socket in &mut idle[..70] {
+        assert_eq!(timeout(PATIENCE, socket.read(&mut [0])).await.unwrap().unwrap(), 0, "the oldest are closed");
+    }
+    read_until(&mut working, "done").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_so_many_connections_keep_a_large_buffer() {
+    let running = start(builder()).await;
+    let large = echo().header("authorization", &"x".repeat(40 << 10));
+    let mut sockets = Vec::new();
+    for number in 0..130 {
+        sockets.push(running.send(&large).await);
+        let reply = read_until(&mut sockets[number], r#""text":"hi""#).await;
+        assert_eq!(reply.contains("connection: close"), number >= 128);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn closing_the_socket_cancels_a_modern_call_and_not_a_legacy_one() {
     let running = start(builder()).await;
     let legacy = Peer { id: None, revision: LEGACY, principal: None }.call("work", json!({"then_ms": 1000}));
@@ -164,7 +222,7 @@ async fn closing_the_socket_cancels_a_modern_call_and_not_a_legacy_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn shutdown_loses_no_reply_and_still_takes_answers() {
+async fn shutdown_loses_no_reply_and_serves_for_as_long_as_its_port_is_open() {
     let running = start(builder()).await;
     let peer = App::stateless().open(LEGACY, json!({"elicitation": {}})).await;
     let mut asking = running.send(&peer.call("confirm", json!({"text": "x"}))).await;
@@ -179,7 +237,7 @@ async fn shutdown_loses_no_reply_and_still_takes_answers() {
     let server = running.server.clone();
     let stopped = tokio::spawn(async move { server.shutdown().await });
     read_until(&mut listening, r#""result""#).await;
-    read_until(&mut running.send(&echo()).await, "HTTP/1.1 503").await;
+    read_until(&mut running.send(&echo()).await, "HTTP/1.1 200").await;
     read_until(&mut running.send(&peer.answer(&ask, true)).await, "HTTP/1.1 202").await;
     read_until(&mut asking, "x:true").await;
     read_until(&mut working, "done").await;

@@ -101,13 +101,14 @@ async fn a_session_expires_only_when_nothing_uses_it() {
     let open = || a.open(LEGACY, json!({}));
     let (idle, pinging, listening, calling) = tokio::join!(open(), open(), open(), open());
     let stream = b.send(listening.get()).await;
-    let (call, ()) = tokio::join!(b.send(calling.call("work", json!({"then_ms": 5 * 3_600_000}))), async {
+    let call = async { b.send(calling.call("work", json!({"then_ms": 5 * 3_600_000}))).await.message().await };
+    let (call, ()) = tokio::join!(call, async {
         for _ in 0..5 {
             sleep(HOUR).await;
             assert_eq!(ping(&b, &pinging).await, 200);
         }
     });
-    assert_eq!(call.text().await, "done");
+    assert_eq!(text_of(&call.unwrap()), "done");
     assert_eq!(ping(&a, &idle).await, 404);
     assert_eq!(log.lock().unwrap()[4..], [(idle.id.unwrap(), Some(SessionEnd::Expired))]);
     sleep(HOUR / 3).await;

@@ -23,6 +23,7 @@ impl Mountable for Host {
         self.config().section::<HttpSettings>("http")?.apply_to(&mut options);
         let record = async |id: Arc<str>, _| sessions::id::age(&id).into_iter().for_each(mcp_host::record_http_session);
         let endpoint = Endpoint::new(self.server(), options.on_session_end(record))?;
+        self.delay_shutdown(endpoint.0.shutdown_delay(None));
         endpoint.0.host.get_or_init(|| self.clone());
         Ok(endpoint)
     }

@@ -1,5 +1,6 @@
 //! The section `[http]`. Values are checked as they are read, so that an error can name its source.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use mcp_core::{Error, Result};
@@ -44,6 +45,9 @@ overrides!(HttpSettings for HttpOptions {
 
 overrides!(LimitSettings for HttpLimits {
     header_timeout: Period,
+    idle_timeout: Period,
+    max_connections: NonZeroUsize,
+    shutdown_delay: Duration,
     body_timeout: Period,
     max_incoming_bytes: usize,
     write_timeout: Period,

@@ -1,44 +1,40 @@
-//! A server that runs: it accepts connections, speaks HTTP on them, and drains them at shutdown.
+//! A server that runs: it accepts connections, and winds them down at shutdown without failing a request.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::ConnectInfo;
-use futures_util::FutureExt;
-use futures_util::future::{self, Either};
-use http::{Request, Response, Version};
-use hyper::body::Incoming;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioTimer;
 use hyper_util::server::conn::auto;
+use mcp_core::server::Intake;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
+use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
-use tower::ServiceExt;
 
-use super::handover::{Handover, Lent};
-use super::socket::Socket;
-use super::window::{self, Streams};
+use super::activity::{Activity, LargeBuffers, Phase};
+use super::connection::{Connection, LINGER};
+use super::connections::Connections;
+use super::descriptors;
+use super::window::Streams;
 use crate::server::HttpLimits;
-use crate::server::body::Body;
 use crate::server::context::Peer;
 use crate::server::route::Route;
 
-/// Gives other connections time to close when there are no descriptors left.
+/// Gives other connections time to close after a connection could not be accepted.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// How often a server whose port has closed looks at its connections.
+const POLL: Duration = Duration::from_millis(20);
 /// About what hyper allows on HTTP/1.1. Its 16 KiB for HTTP/2 is too little for some tokens and mirrored URIs.
 const MAX_HEADER_BYTES: u32 = 400 << 10;
 
 pub(super) struct App {
-    route: Arc<Route>,
-    others: Router,
-    protocols: auto::Builder<Streams>,
-    closing: watch::Sender<()>,
+    pub(super) route: Arc<Route>,
+    pub(super) others: Router,
+    pub(super) protocols: auto::Builder<Streams>,
+    pub(super) port_closed: SetOnce<()>,
+    large_buffers: LargeBuffers,
 }
 
 impl App {
@@ -48,101 +44,105 @@ impl App {
         let streams =
             u32::try_from(route.endpoint.server.limits().max_running_requests.saturating_mul(2).max(200)).ok();
         let mut protocols = auto::Builder::new(Streams { write_timeout });
-        protocols.http1().timer(TokioTimer::new()).header_read_timeout(patience);
+        // hyper's timeout for headers also runs between requests, where a connection must be allowed much longer.
+        protocols.http1().header_read_timeout(None);
         protocols.http2().timer(TokioTimer::new()).keep_alive_interval(patience).keep_alive_timeout(patience);
         protocols.http2().max_concurrent_streams(streams).max_header_list_size(MAX_HEADER_BYTES);
-        Arc::new(Self { route, others, protocols, closing: watch::Sender::new(()) })
+        Arc::new(Self { route, others, protocols, port_closed: SetOnce::new(), large_buffers: LargeBuffers::default() })
     }
 
-    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) {
-        let (endpoint, mut connections) = (&self.route.endpoint, JoinSet::new());
-        self.accept_until(&listener, &mut connections, endpoint.server.stopping()).await;
-        let drain = async {
-            // New requests are refused as busy by now, but a running legacy call may still need an answer.
-            self.accept_until(&listener, &mut connections, endpoint.awaiting_clients.closed()).await;
-            drop(listener);
-            self.closing.send_replace(());
-            while connections.join_next().await.is_some() {}
+    pub(super) fn limits(&self) -> &HttpLimits {
+        &self.route.endpoint.options.limits
+    }
+
+    /// Serves until the server has shut down. `delay` is how long it goes on as before once the server has retired.
+    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener, delay: Duration) {
+        let endpoint = &self.route.endpoint;
+        let server = &endpoint.server;
+        let max_connections = self.limits().max_connections;
+        let wanted = max_connections.saturating_add(server.limits().max_listen_streams);
+        let mut connections = Connections::new(max_connections, descriptors::available(wanted));
+        let intake = server.intake();
+        let serving = async {
+            self.accept_until(&listener, &mut connections, intake.time_to_close(delay)).await;
+            self.close_port(listener, &mut connections);
+            self.wind_down(&mut connections, intake).await;
         };
-        let _ = tokio::join!(timeout(endpoint.server.limits().shutdown_drain, drain), endpoint.shutdown());
+        let out_of_time = async {
+            server.stopping().await;
+            sleep(server.limits().shutdown_drain).await;
+        };
+        let bounded = async {
+            tokio::select! {
+                () = serving => {}
+                () = out_of_time => {}
+            }
+        };
+        let shutdown = async {
+            server.stopping().await;
+            endpoint.shutdown().await
+        };
+        tokio::join!(bounded, shutdown);
     }
 
-    async fn accept_until(self: &Arc<Self>, listener: &TcpListener, connections: &mut JoinSet<()>, end: impl Future) {
+    async fn accept_until(self: &Arc<Self>, listener: &TcpListener, connections: &mut Connections, end: impl Future) {
         let mut end = pin!(end);
         loop {
             let accepted = tokio::select! {
                 biased;
                 _ = &mut end => return,
-                Some(_) = connections.join_next() => continue,
+                Some(()) = connections.next_closed() => continue,
                 accepted = listener.accept() => accepted,
             };
             match accepted {
-                Ok((socket, peer)) => drop(connections.spawn(self.clone().connection(socket, peer))),
+                Ok((socket, peer)) => self.open(socket, peer, connections),
                 Err(error) => {
                     tracing::warn!(%error, "could not accept a connection");
+                    if descriptors::have_run_out(&error) {
+                        connections.free_descriptors();
+                    }
                     sleep(ACCEPT_PAUSE).await;
                 }
             }
         }
     }
 
-    fn connection(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) -> impl Future<Output = ()> {
-        let socket = Socket::new(socket, self.route.endpoint.options.limits.write_timeout);
-        let (closing, handover) = (self.closing.subscribe(), Handover::default());
-        let (socket, returned) = handover.lend(socket);
-        // Boxed, so that a lasting stream gives its space back.
-        let speaking =
-            Box::pin(Connection { app: self, peer: Arc::new(Peer(peer)), handover }.speak_http(socket, closing));
-        async move {
-            let lasting = match future::select(speaking, returned).await {
-                Either::Left(((), mut returned)) => returned.try_recv().ok(),
-                Either::Right((Ok(lasting), _)) => Some(lasting),
-                Either::Right((Err(_), speaking)) => speaking.map(|()| None).await,
-            };
-            if let Some(lasting) = lasting {
-                let _client_left = lasting.send().await;
+    fn open(self: &Arc<Self>, socket: TcpStream, peer: SocketAddr, connections: &mut Connections) {
+        let peer = Arc::new(Peer::new(peer));
+        let activity = Arc::new(Activity::new(self.large_buffers.clone()));
+        connections.add(peer.clone(), activity.clone(), Connection::serve(self.clone(), socket, peer, activity));
+    }
+
+    /// Closing a port resets the connections that the system has accepted on our behalf, so those are taken first.
+    fn close_port(self: &Arc<Self>, listener: TcpListener, connections: &mut Connections) {
+        let last: Vec<_> = listener.into_std().into_iter().flat_map(accept_backlog).collect();
+        let _ = self.port_closed.set(());
+        for (socket, peer) in last {
+            if let Ok(socket) = socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket)) {
+                self.open(socket, peer, connections);
             }
         }
     }
-}
 
-/// What the requests of one connection share.
-struct Connection {
-    app: Arc<App>,
-    peer: Arc<Peer>,
-    handover: Handover,
-}
-
-impl Connection {
-    async fn speak_http(self, socket: Lent, mut closing: watch::Receiver<()>) {
-        let (app, peer, link) = (self.app.clone(), self.peer.0, Arc::new(self));
-        let service = service_fn(move |request| link.clone().answer(request));
-        let mut connection = pin!(app.protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
-        let outcome = tokio::select! {
-            biased;
-            outcome = connection.as_mut() => outcome,
-            _ = closing.changed() => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
-            }
-        };
-        let _ = outcome.inspect_err(|error| tracing::debug!(%error, %peer, "a connection failed"));
+    async fn wind_down(&self, connections: &mut Connections, intake: Intake) {
+        // The clients of listen streams reconnect as soon as those end, and a proxy must not send them back here.
+        let is_reusable = |activity: &Activity| matches!(activity.phase().0, Phase::Opening | Phase::Idle);
+        let _ = timeout(2 * LINGER, until_none(connections, is_reusable)).await;
+        self.route.endpoint.server.begin_shutdown();
+        let takes_requests = |activity: &Activity| activity.phase().0 != Phase::Listening && !activity.is_multiplexed();
+        until_none(connections, takes_requests).await;
+        drop(intake);
+        while connections.next_closed().await.is_some() {}
     }
+}
 
-    async fn answer(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-        let (App { route, others, .. }, version) = (&*self.app, request.version());
-        let mut response = match route.doors.iter().find(|(path, _)| path == request.uri().path()) {
-            Some(&(_, door)) => route.handle(request, door, Some(self.peer.clone())).await,
-            None => {
-                request.extensions_mut().insert(ConnectInfo(self.peer.0));
-                Box::pin(others.clone().oneshot(request)).await?.map(Body::Stream)
-            }
-        };
-        match version {
-            Version::HTTP_11 => self.handover.intercept(&mut response),
-            Version::HTTP_2 => response = response.map(window::in_pieces),
-            _ => {}
-        }
-        Ok(response)
+fn accept_backlog(listener: std::net::TcpListener) -> impl Iterator<Item = (std::net::TcpStream, SocketAddr)> {
+    std::iter::from_fn(move || listener.accept().ok())
+}
+
+async fn until_none(connections: &mut Connections, matches: impl Fn(&Activity) -> bool) {
+    while connections.activities().any(&matches) {
+        let forget_closed = async { while connections.next_closed().await.is_some() {} };
+        let _ = timeout(POLL, forget_closed).await;
     }
 }

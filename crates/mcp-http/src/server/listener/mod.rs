@@ -1,6 +1,10 @@
 //! A ready HTTP/1.1 and HTTP/2 server. Requests for the endpoint reach it without passing through a router.
 
+mod activity;
 mod app;
+mod connection;
+mod connections;
+mod descriptors;
 mod handover;
 mod socket;
 mod window;
@@ -70,11 +74,14 @@ impl HttpServer {
 
     /// Serves until [`Server::shutdown`](mcp_core::server::Server::shutdown) has begun and the replies to running
     /// calls are sent. Dropping the future closes every connection.
+    ///
+    /// On Unix it raises the process's soft limit on open files as far as its connections need.
     pub async fn run(self) -> Result<()> {
+        let delay = self.endpoint.0.shutdown_delay(Some(self.address));
         let (route, open_routes) = Route::new(self.endpoint, &self.path, Some(self.address))?;
         let serving = async move {
             tracing::info!("serving MCP at http://{}{}", self.address, self.path);
-            App::new(route, self.others.merge(open_routes)).serve(self.listener).await;
+            App::new(route, self.others.merge(open_routes)).serve(self.listener, delay).await;
         };
         let _unsupervised = self.start.send(serving.boxed());
         self.supervised.await

@@ -3,12 +3,15 @@
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs, lookup_host};
 use tokio::time::{Sleep, sleep};
+
+use super::activity::Activity;
 
 /// `TcpListener::bind` allows 128. When a replica's clients all come over at once, the rest would wait for seconds.
 const BACKLOG: u32 = 4096;
@@ -34,20 +37,23 @@ fn listen_on(address: SocketAddr) -> io::Result<TcpListener> {
 pub(super) struct Socket {
     stream: TcpStream,
     write_timeout: Duration,
+    activity: Arc<Activity>,
     /// Runs only while a write is blocked.
     stall: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, write_timeout: Duration) -> Self {
+    pub(super) fn new(stream: TcpStream, write_timeout: Duration, activity: Arc<Activity>) -> Self {
         // It fails only if the peer has gone, which the first read will show.
         let _ = stream.set_nodelay(true);
-        Self { stream, write_timeout, stall: None }
+        Self { stream, write_timeout, activity, stall: None }
     }
 
     fn timed(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         if written.is_ready() {
-            self.stall = None;
+            if self.stall.take().is_some() {
+                self.activity.unblocked();
+            }
             return written;
         }
         ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(self.write_timeout))).as_mut().poll(cx));
@@ -57,7 +63,12 @@ impl Socket {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        Poll::Ready(match self.activity.received(buffer.filled().len() - before) {
+            true => Ok(()),
+            false => Err(io::Error::other("too many connections are sending long headers at once")),
+        })
     }
 }
 

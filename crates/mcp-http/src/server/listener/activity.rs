@@ -1,0 +1,176 @@
+//! What one connection is doing, and for how long it may do nothing.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use mcp_core::lock;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep};
+
+/// hyper's buffer for a connection grows to hold the most that arrives at once, up to about 400 KiB, and stays so.
+/// Past this size it counts as large.
+const LARGE_BYTES: usize = 32 << 10;
+/// How many connections may be reading large headers at once.
+const LARGE_HEADS: usize = 64;
+/// How many connections with a large buffer may stay open between requests.
+const LARGE_IDLE_BUFFERS: usize = 128;
+
+/// The allowances for large buffers, which the connections of one listener share.
+#[derive(Clone)]
+pub(super) struct LargeBuffers {
+    heads: Arc<Semaphore>,
+    kept: Arc<Semaphore>,
+}
+
+impl Default for LargeBuffers {
+    fn default() -> Self {
+        Self { heads: Arc::new(Semaphore::new(LARGE_HEADS)), kept: Arc::new(Semaphore::new(LARGE_IDLE_BUFFERS)) }
+    }
+}
+
+/// What a connection is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// It waits for the headers of its first request, or for the rest of a later one's.
+    Opening,
+    /// It is between two requests.
+    Idle,
+    /// It carries a stream of notifications, which its client opens again if it ends.
+    Listening,
+    /// It has a request that is being answered.
+    Working,
+}
+
+pub(super) struct Activity {
+    state: Mutex<State>,
+    large_buffers: LargeBuffers,
+}
+
+struct State {
+    open_requests: usize,
+    /// How much of the next request's headers has arrived.
+    head_bytes: usize,
+    has_served: bool,
+    is_listening: bool,
+    /// HTTP/2 sends pings between requests, so its bytes do not mean that a request has begun.
+    is_multiplexed: bool,
+    has_large_buffer: bool,
+    /// When the phase began, or when a slow client last took some of a reply.
+    since: Instant,
+    large_head: Option<OwnedSemaphorePermit>,
+    kept_buffer: Option<OwnedSemaphorePermit>,
+}
+
+/// A request that is being answered, until this is dropped.
+pub(super) struct OpenRequest(Arc<Activity>);
+
+impl Activity {
+    pub(super) fn new(large_buffers: LargeBuffers) -> Self {
+        let state = State {
+            open_requests: 0,
+            head_bytes: 0,
+            has_served: false,
+            is_listening: false,
+            is_multiplexed: false,
+            has_large_buffer: false,
+            since: Instant::now(),
+            large_head: None,
+            kept_buffer: None,
+        };
+        Self { state: Mutex::new(state), large_buffers }
+    }
+
+    /// The phase, and when it began.
+    pub(super) fn phase(&self) -> (Phase, Instant) {
+        let state = lock(&self.state);
+        let phase = match *state {
+            State { is_listening: true, .. } => Phase::Listening,
+            State { open_requests: 1.., .. } => Phase::Working,
+            State { has_served: true, head_bytes: 0, .. } => Phase::Idle,
+            _ => Phase::Opening,
+        };
+        (phase, state.since)
+    }
+
+    pub(super) fn is_multiplexed(&self) -> bool {
+        lock(&self.state).is_multiplexed
+    }
+
+    /// Notes that `count` bytes have arrived. Returns false if they are headers for which there is no room.
+    pub(super) fn received(&self, count: usize) -> bool {
+        let state = &mut *lock(&self.state);
+        if state.is_multiplexed {
+            return true;
+        }
+        if state.open_requests > 0 {
+            state.has_large_buffer |= count > LARGE_BYTES;
+            return true;
+        }
+        if state.head_bytes == 0 && state.has_served {
+            state.since = Instant::now();
+        }
+        // One read may bring short headers together with a long body, so only a further read shows long headers.
+        let is_long = state.head_bytes > LARGE_BYTES;
+        state.head_bytes += count;
+        state.has_large_buffer |= state.head_bytes > LARGE_BYTES;
+        if is_long && state.large_head.is_none() {
+            state.large_head = self.large_buffers.heads.clone().try_acquire_owned().ok();
+        }
+        !is_long || state.large_head.is_some()
+    }
+
+    /// Notes that a client which had stopped reading has taken some more.
+    pub(super) fn unblocked(&self) {
+        lock(&self.state).since = Instant::now();
+    }
+
+    pub(super) fn begin_request(self: &Arc<Self>, is_multiplexed: bool) -> OpenRequest {
+        let mut state = lock(&self.state);
+        state.open_requests += 1;
+        state.head_bytes = 0;
+        state.large_head = None;
+        state.is_multiplexed = is_multiplexed;
+        OpenRequest(self.clone())
+    }
+
+    pub(super) fn begin_listening(&self) {
+        let mut state = lock(&self.state);
+        state.is_listening = true;
+        state.kept_buffer = None;
+    }
+
+    /// Whether the connection may stay open after its current response.
+    pub(super) fn may_be_kept(&self) -> bool {
+        let mut state = lock(&self.state);
+        if state.has_large_buffer && state.kept_buffer.is_none() {
+            state.kept_buffer = self.large_buffers.kept.clone().try_acquire_owned().ok();
+        }
+        !state.has_large_buffer || state.kept_buffer.is_some()
+    }
+
+    /// Ends once the connection has been opening or idle for longer than it may.
+    pub(super) async fn overdue(&self, header_timeout: Duration, idle_timeout: Duration) {
+        // Looking again within the shorter limit spares every request a timer of its own.
+        let longest_sleep = header_timeout.min(idle_timeout);
+        loop {
+            let left = match self.phase() {
+                (Phase::Opening, since) => header_timeout.saturating_sub(since.elapsed()),
+                (Phase::Idle, since) => idle_timeout.saturating_sub(since.elapsed()),
+                (Phase::Listening | Phase::Working, _) => longest_sleep,
+            };
+            if left.is_zero() {
+                return;
+            }
+            sleep(left.min(longest_sleep)).await;
+        }
+    }
+}
+
+impl Drop for OpenRequest {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.open_requests -= 1;
+        state.has_served = true;
+        state.since = Instant::now();
+    }
+}

@@ -1,0 +1,145 @@
+//! Speaking HTTP on one connection.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::ConnectInfo;
+use futures_util::FutureExt;
+use futures_util::future::{self, Either};
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response, StatusCode, Version};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tower::ServiceExt;
+
+use super::activity::{Activity, OpenRequest, Phase};
+use super::app::App;
+use super::handover::{Handover, Lent};
+use super::socket::Socket;
+use super::window;
+use crate::server::HttpLimits;
+use crate::server::body::Body;
+use crate::server::context::Peer;
+
+/// Once the port has closed, a connection is closed after it has been unused for this long. Closing it any sooner
+/// could cross a request that a proxy is just sending, which the proxy would fail and not send elsewhere.
+pub(super) const LINGER: Duration = Duration::from_millis(500);
+/// How often a lingering connection looks whether it may close.
+const POLL: Duration = Duration::from_millis(50);
+
+/// What the requests of one connection share.
+pub(super) struct Connection {
+    app: Arc<App>,
+    peer: Arc<Peer>,
+    activity: Arc<Activity>,
+    handover: Handover,
+}
+
+impl Connection {
+    pub(super) fn serve(
+        app: Arc<App>,
+        socket: TcpStream,
+        peer: Arc<Peer>,
+        activity: Arc<Activity>,
+    ) -> impl Future<Output = ()> {
+        let socket = Socket::new(socket, app.limits().write_timeout, activity.clone());
+        let handover = Handover::default();
+        let (socket, returned) = handover.lend(socket);
+        // Boxed, so that a lasting stream gives its space back.
+        let speaking = Box::pin(Arc::new(Self { app, peer, activity, handover }).speak_http(socket));
+        async move {
+            let lasting = match future::select(speaking, returned).await {
+                Either::Left(((), mut returned)) => returned.try_recv().ok(),
+                Either::Right((Ok(lasting), _)) => Some(lasting),
+                Either::Right((Err(_), speaking)) => speaking.map(|()| None).await,
+            };
+            if let Some(lasting) = lasting {
+                let _client_left = lasting.send().await;
+            }
+        }
+    }
+
+    async fn speak_http(self: Arc<Self>, socket: Lent) {
+        let this = self.clone();
+        let service = service_fn(move |request| this.clone().answer(request));
+        let mut connection = pin!(self.app.protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
+        let outcome = tokio::select! {
+            biased;
+            outcome = connection.as_mut() => outcome,
+            () = self.time_to_close() => {
+                connection.as_mut().graceful_shutdown();
+                match self.activity.phase().0 {
+                    // hyper would wait for the rest of the headers.
+                    Phase::Opening => timeout(LINGER, connection).await.unwrap_or(Ok(())),
+                    _ => connection.await,
+                }
+            }
+        };
+        let _ = outcome.inspect_err(|error| tracing::debug!(%error, peer = %self.peer.address, "a connection failed"));
+    }
+
+    async fn time_to_close(&self) {
+        let HttpLimits { header_timeout, idle_timeout, .. } = *self.app.limits();
+        tokio::select! {
+            () = self.activity.overdue(header_timeout, idle_timeout) => return,
+            _ = self.app.port_closed.wait() => {}
+        }
+        // HTTP/2 tells its client which requests it has taken, so it loses none by closing at once.
+        while !self.activity.is_multiplexed() && !self.has_lingered() {
+            sleep(POLL).await;
+        }
+    }
+
+    fn has_lingered(&self) -> bool {
+        matches!(self.activity.phase(), (Phase::Opening | Phase::Idle, since) if since.elapsed() >= LINGER)
+    }
+
+    async fn answer(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+        let App { route, others, .. } = &*self.app;
+        let version = request.version();
+        let open = self.activity.begin_request(version == Version::HTTP_2);
+        let response = match route.doors.iter().find(|(path, _)| path == request.uri().path()) {
+            Some(&(_, door)) => route.handle(request, door, Some(self.peer.clone())).await,
+            None => {
+                request.extensions_mut().insert(ConnectInfo(self.peer.address));
+                Box::pin(others.clone().oneshot(request)).await?.map(Body::Stream)
+            }
+        };
+        let mut response = response.map(|body| keeping_open(body, open));
+        if version == Version::HTTP_2 {
+            return Ok(response.map(window::in_pieces));
+        }
+        if version == Version::HTTP_11 && matches!(response.body(), Body::Lasting(_)) {
+            self.activity.begin_listening();
+            self.handover.intercept(&mut response);
+        } else if response.status() != StatusCode::SWITCHING_PROTOCOLS && !self.may_be_kept() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(response)
+    }
+
+    fn may_be_kept(&self) -> bool {
+        !self.app.port_closed.initialized() && self.activity.may_be_kept()
+    }
+}
+
+/// A request is open until its stream has ended.
+fn keeping_open(body: Body, request: OpenRequest) -> Body {
+    let holding = |stream: axum::body::Body| {
+        axum::body::Body::new(stream.map_err(move |error| {
+            let _held_until_the_stream_is_dropped = &request;
+            error
+        }))
+    };
+    match body {
+        Body::Stream(stream) => Body::Stream(holding(stream)),
+        Body::Lasting(stream) => Body::Lasting(holding(stream)),
+        whole => whole,
+    }
+}
