@@ -5,6 +5,7 @@ mod connection;
 mod deploys;
 mod keys;
 mod outages;
+mod records;
 mod replicas;
 mod stores;
 mod streams;

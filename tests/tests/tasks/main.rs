@@ -1,5 +1,6 @@
 //! Tasks across real processes, a real Redis and another SDK.
 
+mod losses;
 #[cfg(unix)]
 mod processes;
 mod redis;

@@ -86,12 +86,16 @@ async fn one_call_outlives_repeated_kills(deployment: Deployment) {
         deployment.crash(&mut replica);
     }
     assert_eq!(timeout(PATIENCE, call).await.unwrap().unwrap().unwrap().text(), "done");
+    // A lone worker runs the steps in turn, so only the one that a kill cut off can come again.
+    assert!(lines(&log).is_sorted(), "{:?}", lines(&log));
     assert!(repeats_in(&log, 12) <= replica.takeovers(), "{:?}", lines(&log));
 }
 
 async fn a_thousand_tasks_outlive_twenty_kills(mut deployment: Deployment) {
     const STEPS: u32 = 2;
     deployment.lease = Duration::from_secs(3);
+    // Every kill may hit the same task before it has recorded a step.
+    deployment.max_attempts = 1000;
     let mut replicas = [deployment.replica().await, deployment.replica().await, deployment.replica().await];
     let clients = replicas.each_ref().map(|replica| replica.client.clone());
     let (mut jobs, mut sightings, mut endings) = (Vec::<Job>::new(), Vec::new(), HashMap::new());
@@ -141,14 +145,19 @@ async fn a_paused_worker_is_fenced(deployment: Deployment) {
         paused.server.program.signal(Signal::CONT);
         sleep(Duration::from_millis(50)).await;
     }
-    let (before, successor) = (deployment.sight(&job).await, deployment.replica().await);
+    let before = deployment.sight(&job).await;
+    let successor = deployment.replica().await;
     eventually(async || deployment.sight(&job).await.recorded.len() >= (before.recorded.len() + 2).min(8)).await;
+    let mut at_waking = deployment.sight(&job).await;
     paused.server.program.signal(Signal::CONT);
 
     for replica in [&paused, &successor] {
         assert_eq!(replica.client.task(&job.id).result().await.unwrap().text(), "done");
     }
-    // A line that the paused process was just writing lands when it wakes, so only the number of repeats is certain.
+    before.check_no_recorded_step_ran_again();
+    // The line of the step that was under way may have been on its way to the file, and then lands at the waking.
+    at_waking.recorded.remove(&(before.recorded.len() as u32));
+    at_waking.check_no_recorded_step_ran_again();
     assert!(repeats_in(&job.log, 8) <= paused.takeovers() + successor.takeovers(), "{:?}", lines(&job.log));
 }
 
@@ -168,6 +177,8 @@ async fn a_stopped_server_hands_over_with_no_step_repeated(mut deployment: Deplo
 #[ignore = "needs Redis"]
 async fn tasks_outlive_a_crash_of_redis_and_none_is_acknowledged_meanwhile() {
     let mut deployment = Deployment::redis(&["--appendonly", "yes", "--appendfsync", "always"]);
+    // No lease lapses, so nothing may repeat.
+    deployment.lease = Duration::from_secs(3600);
     let replica = deployment.replica().await;
     let job = deployment.start(&replica.client, 6, 100).await;
     eventually(async || !lines(&job.log).is_empty()).await;
@@ -177,13 +188,14 @@ async fn tasks_outlive_a_crash_of_redis_and_none_is_acknowledged_meanwhile() {
     deployment.redis.as_mut().unwrap().restart();
     let task = replica.client.task(&job.id);
     assert_eq!(timeout(PATIENCE, task.result()).await.unwrap().unwrap().text(), "done");
-    assert!(repeats_in(&job.log, 6) <= replica.takeovers());
+    assert_eq!(repeats_in(&job.log, 6), 0);
 }
 
 /// A store, and what it takes to start replicas on it.
 struct Deployment {
     flags: [String; 2],
     lease: Duration,
+    max_attempts: u32,
     store: Box<dyn TaskStore>,
     redis: Option<RedisServer>,
     folder: TempDir,
@@ -226,14 +238,14 @@ impl Deployment {
     }
 
     fn new(store: Box<dyn TaskStore>, flags: [String; 2], redis: Option<RedisServer>, folder: TempDir) -> Self {
-        Self { flags, lease: Duration::from_secs(1), store, redis, folder, logs: AtomicUsize::new(0) }
+        Self { flags, lease: Duration::from_secs(1), max_attempts: 10, store, redis, folder, logs: AtomicUsize::new(0) }
     }
 
     fn run_at(&self, address: std::net::SocketAddr) -> Program {
         let (mut command, lease) = (Command::new(SERVER), self.lease.as_millis().to_string());
         command.args(["--http", &address.to_string(), "--lease-ms", &lease]).args(&self.flags);
         command.envs([
-            ("MCP_TASKS_MAX_ATTEMPTS", "1000"),
+            ("MCP_TASKS_MAX_ATTEMPTS", &*self.max_attempts.to_string()),
             ("MCP_TASKS_HANDOVER", "100s"),
             ("MCP_LIMITS_SHUTDOWN_DRAIN", "100s"),
         ]);

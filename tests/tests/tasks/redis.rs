@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use mcp::prelude::*;
-use mcp::tasks::store::{Admission, Phase, Record, RedisTaskStore, Room, TaskStore, contract};
+use mcp::tasks::store::{Admission, Condition, Demand, Phase, Record, RedisTaskStore, Room, TaskStore, contract};
 use mcp_tests::redis::{RedisCluster, RedisSentinel, RedisServer};
+
+use crate::losses::next_grant;
 
 /// A URL with a timeout that a busy machine does not reach.
 pub(crate) fn patient(url: &str) -> String {
     format!("{url}{}timeout=100s", if url.contains('?') { '&' } else { '?' })
 }
 
-fn store(url: &str) -> RedisTaskStore {
+pub(crate) fn store(url: &str) -> RedisTaskStore {
     RedisTaskStore::new(Redis::open(&patient(url)).unwrap(), "test")
 }
 
@@ -19,15 +21,19 @@ fn queued() -> Record {
     Record { id: "a".into(), owner: None, epoch: 0, phase: Phase::Queued, state: String::new() }
 }
 
+async fn keeps_the_contracts(url: &str) {
+    contract::task_store(store(url), store(url)).await;
+    contract::fair_task_store(store(url), store(url)).await;
+}
+
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn it_keeps_the_contract_and_leaves_nothing_of_a_removed_task() {
     let redis = RedisServer::start();
-    contract::task_store(store(&redis.url()), store(&redis.url())).await;
+    keeps_the_contracts(&redis.url()).await;
     let mut keys: Vec<String> = redis.query(&["KEYS", "*"]);
     keys.sort();
-    assert_eq!(keys, ["mcp:test:{tasks}:format", "mcp:test:{tasks}:work"]);
-    assert_eq!(redis.query::<u32>(&["XLEN", "mcp:test:{tasks}:work"]), 0);
+    assert_eq!(keys, ["mcp:test:{tasks}:format", "mcp:test:{tasks}:history"]);
 }
 
 #[tokio::test]
@@ -35,7 +41,7 @@ async fn it_keeps_the_contract_and_leaves_nothing_of_a_removed_task() {
 async fn it_keeps_the_contract_on_a_cluster_and_behind_a_sentinel() {
     let (cluster, sentinel) = (RedisCluster::start(), RedisSentinel::start());
     for url in [cluster.url(), sentinel.url()] {
-        contract::task_store(store(&url), store(&url)).await;
+        keeps_the_contracts(&url).await;
     }
     a_slot_that_is_half_moved_hides_no_task(&cluster).await;
 }
@@ -51,7 +57,7 @@ async fn a_slot_that_is_half_moved_hides_no_task(cluster: &RedisCluster) {
     source.query::<()>(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &target_id]);
 
     let port = target.address.port().to_string();
-    for key in ["mcp:test:{tasks}:work", "mcp:test:{tasks}:format"] {
+    for key in ["mcp:test:{tasks}:lanes", "mcp:test:{tasks}:format"] {
         source.query::<()>(&["MIGRATE", "127.0.0.1", &port, key, "0", "100000"]);
         let error = store.get("a").await.unwrap_err().to_string();
         assert!(error.contains("rehashing of slot"), "{error}");
@@ -62,15 +68,22 @@ async fn a_slot_that_is_half_moved_hides_no_task(cluster: &RedisCluster) {
 #[ignore = "needs Valkey"]
 async fn it_keeps_the_contract_on_valkey() {
     let valkey = RedisServer::valkey();
-    contract::task_store(store(&valkey.url()), store(&valkey.url())).await;
+    keeps_the_contracts(&valkey.url()).await;
 }
 
 /// The layout of the keys. What is in a task's `state` and `call` has a fixture of its own, in `mcp-tasks`.
 #[tokio::test]
 #[ignore = "needs Redis"]
-async fn format_1_opens_whole_and_a_newer_one_is_refused() {
+async fn each_format_opens_whole_and_a_newer_one_is_refused() {
+    for fixture in [include_str!("format-1.redis"), include_str!("format-2.redis")] {
+        opens_whole(fixture).await;
+    }
+}
+
+async fn opens_whole(fixture: &str) {
     let redis = RedisServer::start();
-    for command in include_str!("format-1.redis").lines() {
+    let run_id: String = redis.query::<::redis::InfoDict>(&["INFO", "server"]).get("run_id").unwrap();
+    for command in fixture.replace("RUN_ID", &run_id).lines() {
         redis.query::<mcp::http::redis::Value>(&Vec::from_iter(command.split(' ')));
     }
     let store = store(&redis.url());
@@ -87,14 +100,38 @@ async fn format_1_opens_whole_and_a_newer_one_is_refused() {
     let fourth = Record { id: "e".into(), owner: Some("user-a".into()), ..queued() };
     let room = Room { per_owner: 2, ..Room::ANY };
     assert_eq!(store.create(fourth, String::new(), room).await.unwrap(), Admission::OwnerIsFull);
-    let claims = store.claim(9, Duration::ZERO).await.unwrap();
-    assert_eq!(Vec::from_iter(claims.iter().map(|claim| &*claim.call)), ["call-a", "call-b"]);
-    assert!(claims.iter().zip(&listed).all(|(claim, before)| claim.record.epoch > before.epoch));
+    let grants = store.claim_within(Demand::any(9, Duration::ZERO)).await.unwrap();
+    assert_eq!(Vec::from_iter(grants.iter().map(|grant| &*grant.claim.call)), ["call-a", "call-b"]);
+    assert!(grants.iter().zip(&listed).all(|(grant, before)| grant.claim.record.epoch > before.epoch));
+    assert!(grants.iter().all(|grant| grant.condition == Condition::Sound));
+    assert_eq!(redis.query::<u32>(&["GET", "mcp:test:{tasks}:format"]), 2);
     assert_eq!(store.remove_expired(5000, 9).await.unwrap(), 1);
 
-    redis.query::<()>(&["SET", "mcp:test:{tasks}:format", "2"]);
+    redis.query::<()>(&["SET", "mcp:test:{tasks}:format", "3"]);
     let error = store.get("a").await.unwrap_err().to_string();
-    assert!(error.contains("format 2") && error.contains("upgrade"), "{error}");
+    assert!(error.contains("format 3") && error.contains("upgrade"), "{error}");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_long_queue_of_format_1_moves_over_in_parts_and_many_leases_are_renewed_in_parts() {
+    let redis = RedisServer::start();
+    let fill = "redis.call('SET', KEYS[1] .. 'format', 1)
+        for id = 1, 600 do
+          local entry = redis.call('XADD', KEYS[1] .. 'work', '*', 'id', id)
+          redis.call('HSET', KEYS[1] .. 'task:' .. id, 'call', '', 'phase', 'queued', 'until', 0, 'entry', entry, 'epoch', 0, 'state', '')
+        end";
+    redis.query::<()>(&["EVAL", fill, "1", "mcp:test:{tasks}:"]);
+    let store = store(&redis.url());
+    let mut leases = Vec::new();
+    for count in [256, 256, 88, 0] {
+        let claims = store.claim(600, Duration::MAX).await.unwrap();
+        assert_eq!(claims.len(), count);
+        leases.extend(claims.iter().map(|claim| claim.lease()));
+    }
+    redis.query::<()>(&["CONFIG", "RESETSTAT"]);
+    assert_eq!(store.renew(leases).await.unwrap(), [true; 600]);
+    assert!(redis.query::<String>(&["INFO", "commandstats"]).contains("cmdstat_evalsha:calls=3,"));
 }
 
 #[tokio::test]
@@ -132,7 +169,7 @@ async fn a_worker_whose_claim_redis_has_lost_is_fenced() {
     redis.restart();
 
     let after = store(&redis.url());
-    let successor = after.claim(1, Duration::MAX).await.unwrap()[0].lease();
+    let successor = next_grant(&after).await.claim.lease();
     assert!(!after.checkpoint(stale.clone(), 1, "stale".into()).await.unwrap());
     assert_eq!(after.renew(vec![stale, successor]).await.unwrap(), [false, true]);
 }

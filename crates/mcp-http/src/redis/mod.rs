@@ -87,6 +87,12 @@ impl Redis {
         Keys::new(&self.0.address.prefix, name)
     }
 
+    /// The number of the database. All databases share one cache of scripts.
+    #[doc(hidden)]
+    pub fn database(&self) -> i64 {
+        self.0.address.seeds[0].redis_settings().db()
+    }
+
     /// Runs a command. A Cluster may run it twice, if a connection breaks before the reply.
     #[doc(hidden)]
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, RedisError> {

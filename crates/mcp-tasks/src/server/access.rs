@@ -4,7 +4,7 @@ use mcp_core::jsonrpc::RpcError;
 use mcp_core::server::{Context, Kind};
 
 use super::id;
-use super::ledger::{Entry, Ledger, has_expired, not_found, unavailable};
+use super::ledger::{Entry, Ledger, not_found, unavailable};
 use crate::audit;
 use crate::store::Record;
 
@@ -38,12 +38,12 @@ pub(super) async fn look_up(ledger: &Ledger, ctx: &Context, id: &str) -> Result<
 /// `None` if for this caller the task does not exist.
 pub(super) async fn find(ledger: &Ledger, ctx: &Context, id: &str) -> Result<Option<Entry>, RpcError> {
     let record = if id::is_well_formed(id) { ledger.store.get(id).await.map_err(unavailable)? } else { None };
-    record.map_or(Ok(None), |record| admit(ctx, record))
+    record.map_or(Ok(None), |record| admit(ledger, ctx, record))
 }
 
 /// A task is its owner's for only as long as they could call its tool.
-pub(super) fn admit(ctx: &Context, record: Record) -> Result<Option<Entry>, RpcError> {
-    if !is_owner(ctx, record.owner.as_deref()) || has_expired(&record) {
+pub(super) fn admit(ledger: &Ledger, ctx: &Context, record: Record) -> Result<Option<Entry>, RpcError> {
+    if !is_owner(ctx, record.owner.as_deref()) || ledger.has_expired(&record) {
         return Ok(None);
     }
     let entry = Entry::try_from(record)?;

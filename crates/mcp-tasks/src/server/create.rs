@@ -8,10 +8,10 @@ use serde_json::json;
 use super::access::owner_of;
 use super::call::SavedCall;
 use super::ledger::Entry;
+use super::quota::Quota;
 use super::state::{Event, State};
 use super::{Routes, id, legacy, modern, tool};
 use crate::protocol::{TASK, TaskSupport};
-use crate::store::now;
 
 impl Routes {
     /// Spares an ordinary call all further work.
@@ -50,15 +50,15 @@ impl Routes {
             Prepared::Stopped(reply) => return Ok(reply),
         };
         let tool = ctx.primitive().expect("only a registered tool becomes a task");
-        let state = State::new(tool.name(), tool.scopes(), journal, now());
+        let state = State::new(tool.name(), tool.scopes(), journal, self.ledger.clock.now());
         let owner = owner_of(ctx).map(str::to_owned);
         let mut entry = Entry { id: id::new(), owner, epoch: 0, expires_at: None, state };
         // That revision has every task begin as working.
         let seed = entry.clone();
         if let Some(result) = early_result {
-            entry.state.apply(Event::Returned(result.with_result_type("complete")), now());
+            entry.state.apply(Event::Returned(result.with_result_type("complete")), self.ledger.clock.now());
         }
-        self.ledger.create(&entry, &SavedCall::of(ctx, &self.kept_meta)?, ctx.principal()).await?;
+        self.ledger.create(&entry, &SavedCall::of(ctx, &self.kept_meta)?, Quota::of(ctx, &self.ledger.limits)).await?;
         if !is_modern {
             return Reply::new(json!({ TASK: legacy::view(&self.ledger, seed) }));
         }

@@ -49,16 +49,15 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn new<'a>(server: &Server, ids: impl IntoIterator<Item = &'a str>, poll_interval: Duration) -> Self {
-        let period = poll_interval.min(Duration::from_secs(60));
+    pub(super) fn new<'a>(server: &Server, ids: impl IntoIterator<Item = &'a str>, period: Duration) -> Self {
         let mut polls = tokio::time::interval_at(Instant::now() + period, period);
         polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self { hints: server.watch(ids.into_iter().map(topic)), polls: Some(polls) }
     }
 
     /// For a reader that keeps its own time.
-    pub(super) fn hints_only(server: &Server, id: &str) -> Self {
-        Self { hints: server.watch([topic(id)]), polls: None }
+    pub(super) fn hints_only<'a>(server: &Server, ids: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { hints: server.watch(ids.into_iter().map(topic)), polls: None }
     }
 
     /// The task that has changed, or `None` when any may have.

@@ -60,8 +60,10 @@ impl Plugin for Configured {
 struct Settings {
     path: Option<PathBuf>,
     max_running: Option<usize>,
+    max_running_bytes: Option<usize>,
     max_queued: Option<usize>,
     max_per_principal: Option<usize>,
+    max_bytes_per_principal: Option<usize>,
     lease: Option<Duration>,
     max_attempts: Option<u32>,
     retention: Option<Duration>,
@@ -73,8 +75,10 @@ impl Settings {
     fn over(self, limits: TaskLimits) -> TaskLimits {
         TaskLimits {
             max_running: self.max_running.unwrap_or(limits.max_running),
+            max_running_bytes: self.max_running_bytes.unwrap_or(limits.max_running_bytes),
             max_queued: self.max_queued.unwrap_or(limits.max_queued),
             max_per_principal: self.max_per_principal.unwrap_or(limits.max_per_principal),
+            max_bytes_per_principal: self.max_bytes_per_principal.unwrap_or(limits.max_bytes_per_principal),
             lease: self.lease.unwrap_or(limits.lease),
             max_attempts: self.max_attempts.unwrap_or(limits.max_attempts),
             retention: self.retention.unwrap_or(limits.retention),

@@ -54,14 +54,18 @@ impl Leases {
     }
 
     /// Up to `limit` of the places that are free now.
-    pub(super) fn free_places(&self, limit: usize) -> Option<Place> {
-        let count = self.places.available_permits().min(limit);
-        self.places.clone().try_acquire_many_owned(count as u32).ok().filter(|_| count > 0)
+    pub(super) fn free_places(&self, limit: usize) -> Vec<Place> {
+        std::iter::from_fn(|| self.places.clone().try_acquire_owned().ok()).take(limit).collect()
     }
 
     /// The next place that comes free. It goes ahead of the tasks that have not started.
     pub(super) async fn next_place(&self) -> Place {
         self.places.clone().acquire_owned().await.expect("the places are never closed")
+    }
+
+    /// How many leases are being renewed.
+    pub(super) fn count(&self) -> usize {
+        lock(&self.renewed).len()
     }
 
     /// Renews `lease` from now on, and reports to `standing` how long it holds.

@@ -5,19 +5,23 @@ use std::time::{Duration, SystemTime};
 
 use mcp_core::BoxError;
 use mcp_core::jsonrpc::RpcError;
-use mcp_core::server::{Principal, Server};
+use mcp_core::server::Server;
 use serde::Serialize;
 use tokio::sync::Notify;
 
 use super::TaskLimits;
 use super::access::logged;
+use super::clock::Clock;
 use super::format::{decode, encode, encode_state};
 use super::hints::{Hint, hint};
 use super::leases::Leases;
+use super::load::Load;
+use super::poller::Poller;
+use super::quota::Quota;
 use super::state::{Event, Stage, State};
 use crate::audit;
 use crate::protocol::Task;
-use crate::store::{Admission, Phase, Record, Room, TaskStore, millis, now};
+use crate::store::{Admission, Phase, Record, Room, TaskStore, millis};
 
 pub(super) struct Ledger {
     pub(super) store: Box<dyn TaskStore>,
@@ -25,6 +29,9 @@ pub(super) struct Ledger {
     /// Tells this replica's worker that it need not wait for its next look at the queue.
     pub(super) queued: Notify,
     pub(super) leases: Arc<Leases>,
+    pub(super) load: Load,
+    pub(super) clock: Clock,
+    pub(super) poller: Poller,
 }
 
 /// A record whose state has been decoded.
@@ -39,27 +46,38 @@ pub(super) struct Entry {
 
 impl Ledger {
     pub(super) fn new(store: Box<dyn TaskStore>, limits: TaskLimits) -> Self {
-        Self { leases: Arc::new(Leases::new(limits.max_running)), store, limits, queued: Notify::new() }
+        Self {
+            queued: Notify::new(),
+            leases: Arc::new(Leases::new(limits.max_running)),
+            load: Load::new(limits.max_running_bytes),
+            clock: Clock::default(),
+            poller: Poller::default(),
+            store,
+            limits,
+        }
     }
 
-    /// Only a principal has a quota: the local user has nobody to crowd out, and anonymous callers cannot be told apart.
-    pub(super) async fn create(
-        &self,
-        entry: &Entry,
-        call: &impl Serialize,
-        creator: Option<&Principal>,
-    ) -> Result<(), RpcError> {
-        let (queued, per_owner) =
-            (self.limits.max_queued, creator.map_or(usize::MAX, |_| self.limits.max_per_principal));
-        let created = self.store.create(self.record_of(entry), encode(call), Room { queued, per_owner });
-        let refusal = match created.await.map_err(unavailable)? {
-            Admission::OwnerIsFull => format!("You have {per_owner} tasks that are still working (max_per_principal)"),
-            Admission::QueueIsFull => format!("{queued} tasks are waiting for a worker (max_queued)"),
-            Admission::Added => {
-                entry.log("a task was created");
-                self.queued.notify_one();
-                return Ok(());
+    pub(super) async fn create(&self, entry: &Entry, call: &impl Serialize, quota: Quota) -> Result<(), RpcError> {
+        let room = Room { queued: self.limits.max_queued, per_owner: quota.tasks };
+        let mut has_made_room = false;
+        let refusal = loop {
+            let record = self.record_of(entry);
+            let call = encode(call);
+            let bytes = record.size_with(&call);
+            match self.store.create_within(record, call, room, quota.bytes_for(bytes)).await.map_err(unavailable)? {
+                Admission::Added => {
+                    entry.log("a task was created");
+                    self.queued.notify_one();
+                    return Ok(());
+                }
+                Admission::OwnerIsFull => {
+                    break format!("You have {} tasks that are still working (max_per_principal)", room.per_owner);
+                }
+                Admission::QueueIsFull => break format!("{} tasks are waiting for a worker (max_queued)", room.queued),
+                Admission::OverQuota if has_made_room => break quota.refusal(),
+                Admission::OverQuota => quota.make_room(self, &entry.owner, bytes).await.map_err(unavailable)?,
             }
+            has_made_room = true;
         };
         Err(RpcError::busy(refusal))
     }
@@ -71,7 +89,7 @@ impl Ledger {
         mut entry: Entry,
         event: Event,
     ) -> Result<(Entry, bool), RpcError> {
-        while entry.state.apply(event.clone(), now()) {
+        while entry.state.apply(event.clone(), self.clock.now()) {
             if self.replace(server, &entry).await.map_err(unavailable)? {
                 entry.expires_at = self.phase_of(&entry.state).expiry();
                 return Ok((entry, true));
@@ -123,6 +141,11 @@ impl Ledger {
         task
     }
 
+    /// The sweep that removes it may not have run yet.
+    pub(super) fn has_expired(&self, record: &Record) -> bool {
+        record.phase.expiry().is_some_and(|expiry| expiry <= self.clock.now())
+    }
+
     fn record_of(&self, Entry { id, owner, epoch, state, .. }: &Entry) -> Record {
         Record {
             id: id.clone(),
@@ -155,11 +178,6 @@ impl TryFrom<Record> for Entry {
     fn try_from(Record { id, owner, epoch, phase, state }: Record) -> Result<Self, RpcError> {
         Ok(Self { id, owner, epoch, expires_at: phase.expiry(), state: decode(&state)? })
     }
-}
-
-/// The sweep that removes it may not have run yet.
-pub(super) fn has_expired(record: &Record) -> bool {
-    record.phase.expiry().is_some_and(|expiry| expiry <= now())
 }
 
 /// The same for a task that never was, one that has expired, and another user's.

@@ -71,14 +71,14 @@ pub(super) async fn list(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcErr
     let next_cursor = (records.len() > size).then(|| records[size - 1].id.clone());
     records.truncate(size);
     // What `tasks/get` would refuse is left out.
-    let visible = records.into_iter().filter_map(|record| admit(ctx, record).ok().flatten());
+    let visible = records.into_iter().filter_map(|record| admit(ledger, ctx, record).ok().flatten());
     let visible = visible.inspect(|entry| audit::requested(ctx.method(), &entry.id, Some(logged(owner)), true));
     Reply::new(TaskPage { tasks: visible.map(|entry| view(ledger, entry)).collect(), next_cursor })
 }
 
 /// Waits for the task to end, and meanwhile puts its questions to the client on this request's stream.
 pub(super) async fn result(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcError> {
-    let mut watch = Watch::new(ctx.server(), ctx.params().task_id(), ledger.limits.poll_interval);
+    let mut watch = Watch::new(ctx.server(), ctx.params().task_id(), ledger.limits.poll_period());
     let (mut asked, mut answers) = (HashSet::new(), FuturesUnordered::new());
     let mut entry = requested(ledger, ctx).await?;
     let id = entry.id.clone();

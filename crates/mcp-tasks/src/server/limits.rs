@@ -4,17 +4,25 @@ use std::time::Duration;
 
 use mcp_core::{Error, Result};
 
+pub(super) const LONGEST_POLL_PERIOD: Duration = Duration::from_secs(60);
+
 /// The limits of [`Tasks`](super::Tasks). Give every replica the same lease.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TaskLimits {
     /// Tasks that this replica runs at once. The default is 256. With 0, it leaves all work to the others.
     pub max_running: usize,
+    /// The stored bytes of the tasks that this replica runs at once. A quarter is for tasks of up to 64 KiB and the
+    /// rest for larger ones, and one task of each kind always fits. The default is 64 MiB.
+    pub max_running_bytes: usize,
     /// Tasks waiting for a worker, over all replicas. Past it, a call is refused as busy. The default is 10,000.
     pub max_queued: usize,
     /// Tasks of one principal that are queued or running. Past it, that principal's calls are refused as busy. The
     /// default is 100, which leaves workers and room in the queue for others.
     pub max_per_principal: usize,
+    /// The stored bytes of one principal's tasks, in every state. Anonymous callers count as one principal. Past it,
+    /// old results give way, or else calls are refused as busy. The default is 64 MiB.
+    pub max_bytes_per_principal: usize,
     /// How long a worker may be silent before its tasks are taken over. The default is 30 seconds.
     pub lease: Duration,
     /// Runs in a row that may die without recording a step before the task fails. The default is 10.
@@ -31,8 +39,10 @@ impl Default for TaskLimits {
     fn default() -> Self {
         Self {
             max_running: 256,
+            max_running_bytes: 64 << 20,
             max_queued: 10_000,
             max_per_principal: 100,
+            max_bytes_per_principal: 64 << 20,
             lease: Duration::from_secs(30),
             max_attempts: 10,
             retention: Duration::from_secs(24 * 60 * 60),
@@ -46,6 +56,16 @@ impl TaskLimits {
     /// How often a replica renews its leases, and looks for what other replicas have changed.
     pub(super) fn heartbeat(&self) -> Duration {
         (self.lease / 4).min(Duration::from_secs(1))
+    }
+
+    /// How often a task is read for a client that waits for it to change.
+    pub(super) fn poll_period(&self) -> Duration {
+        self.poll_interval.min(LONGEST_POLL_PERIOD)
+    }
+
+    /// How long a task waits for a replica that has its tool.
+    pub(super) fn patience(&self) -> Duration {
+        self.lease.saturating_mul(self.max_attempts)
     }
 
     pub(super) fn check(&self) -> Result<()> {

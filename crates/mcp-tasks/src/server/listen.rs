@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use mcp_core::json::JsonObject;
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
 use mcp_core::server::{Context, Topics};
@@ -13,7 +15,7 @@ use super::access::{find, look_up};
 use super::hints::Watch;
 use super::ledger::Ledger;
 use super::modern::require_extension;
-use crate::protocol::{Task, TaskChanged};
+use crate::protocol::TaskChanged;
 
 /// Grants a listen stream the tasks that exist for its caller.
 pub(super) async fn grant(ledger: Arc<Ledger>, ids: Value, ctx: Context) -> Result<Topics, RpcError> {
@@ -31,26 +33,41 @@ pub(super) async fn grant(ledger: Arc<Ledger>, ids: Value, ctx: Context) -> Resu
 struct Reporter {
     ledger: Arc<Ledger>,
     ctx: Context,
-    /// The tasks that can still change.
-    last_sent: BTreeMap<String, Option<Task>>,
+    /// The tasks that can still change, with the digest of what was last said of each.
+    last_sent: BTreeMap<String, Option<u64>>,
 }
 
 impl Reporter {
     /// Starts with each task as it is now, so that no change falls between a task's creation and the stream's.
     async fn run(mut self) {
         let ids = self.last_sent.keys().map(String::as_str);
-        let mut watch = Watch::new(self.ctx.server(), ids, self.ledger.limits.poll_interval);
-        let mut changed = None;
-        while !self.last_sent.is_empty() {
-            for id in changed.map_or_else(|| self.last_sent.keys().cloned().collect(), |id| vec![id]) {
+        let mut hints = Watch::hints_only(self.ctx.server(), ids.clone());
+        let mut polled: FuturesUnordered<_> = ids.map(|id| self.ledger.poller.subscribe(id).changed()).collect();
+        let mut unread: Vec<String> = self.last_sent.keys().cloned().collect();
+        loop {
+            for id in std::mem::take(&mut unread) {
                 match self.report(&id).await {
                     Ok(true) => {}
-                    // The store is down. The next poll catches up.
-                    Err(error) if error.code == ErrorCode::INTERNAL_ERROR => break,
+                    // The store is down, or this task cannot be read here.
+                    Err(error) if error.code == ErrorCode::INTERNAL_ERROR => self.ledger.poller.announce_again(&id),
                     Ok(false) | Err(_) => drop(self.last_sent.remove(&id)),
                 }
             }
-            changed = watch.next().await;
+            if self.last_sent.is_empty() {
+                return;
+            }
+            tokio::select! {
+                hinted = hints.next() => match hinted {
+                    Some(id) => unread.push(id),
+                    None => unread.extend(self.last_sent.keys().cloned()),
+                },
+                Some(subscription) = polled.next() => {
+                    if self.last_sent.contains_key(&subscription.id) {
+                        unread.push(subscription.id.clone());
+                        polled.push(subscription.changed());
+                    }
+                }
+            }
         }
     }
 
@@ -60,9 +77,10 @@ impl Reporter {
         let Some(entry) = find(&self.ledger, &self.ctx, id).await? else { return Ok(false) };
         let mut task = self.ledger.view(entry);
         task.meta = Some(JsonObject::from_iter([(meta::SUBSCRIPTION_ID.into(), json!(self.ctx.request_id()))]));
-        if last_sent.as_ref() != Some(&task) {
+        let digest = self.ledger.poller.digest(serde_json::to_string(&task).map_err(RpcError::internal)?);
+        if last_sent.replace(digest) != Some(digest) {
             self.ctx.notify(TaskChanged, &task).await;
         }
-        Ok(!last_sent.insert(task).status.is_final())
+        Ok(!task.status.is_final())
     }
 }

@@ -5,6 +5,7 @@
 
 mod access;
 mod call;
+mod clock;
 mod create;
 mod format;
 mod hints;
@@ -16,8 +17,11 @@ mod ledger;
 mod legacy;
 mod limits;
 mod listen;
+mod load;
 mod modern;
 mod outcome;
+mod poller;
+mod quota;
 mod run;
 mod state;
 mod tool;

@@ -1,20 +1,26 @@
 //! The loop that claims tasks for this replica and keeps their leases.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use mcp_core::BoxError;
-use mcp_core::server::{Server, WeakServer};
+use mcp_core::server::{Kind, Server, WeakServer};
 use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::leases::Place;
 use super::ledger::Ledger;
-use super::run::run;
-use crate::store::now;
+use super::poller::poll;
+use super::run::{Assignment, run};
+use super::state::Tool;
+use super::tool::is_resumable;
+use crate::store::{Condition, Demand, Grant, Phase, Record, Tools, now};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// The most tasks in one claim or one removal, so that neither holds the store for long.
-const BATCH: usize = 256;
+pub(super) const BATCH: usize = 256;
 
 /// Ends once the server has shut down and its tasks have been dealt with, or when it is dropped while idle.
 pub(super) async fn work(ledger: Arc<Ledger>, server: WeakServer) {
@@ -25,6 +31,8 @@ pub(super) async fn work(ledger: Arc<Ledger>, server: WeakServer) {
         is_failing: false,
         last_contact: (Instant::now(), now()),
         lenient_until: Instant::now(),
+        in_contact_since: Instant::now(),
+        lacking: BTreeSet::new(),
     };
     let turns = async {
         while let Some(server) = server.upgrade() {
@@ -38,6 +46,7 @@ pub(super) async fn work(ledger: Arc<Ledger>, server: WeakServer) {
     tokio::select! {
         () = turns => {}
         () = sweep(&ledger) => {}
+        () = poll(&ledger) => {}
     }
 }
 
@@ -50,6 +59,9 @@ struct Worker {
     last_contact: (Instant, u64),
     /// Until then it takes over nobody's tasks.
     lenient_until: Instant,
+    in_contact_since: Instant,
+    /// The tools of the tasks that it has had to return.
+    lacking: BTreeSet<String>,
 }
 
 impl Worker {
@@ -77,19 +89,74 @@ impl Worker {
     /// Returns whether there may be more to claim at once.
     async fn visit_store(&mut self, server: &Server) -> Result<bool, BoxError> {
         while self.runs.try_join_next().is_some() {}
-        let Ledger { store, limits, leases, .. } = &*self.ledger;
-        if self.is_failing || self.next_beat <= Instant::now() {
+        let Ledger { store, limits, leases, clock, .. } = &*self.ledger;
+        let is_beat = self.is_failing || self.next_beat <= Instant::now();
+        if is_beat {
             self.next_beat = Instant::now() + limits.heartbeat();
             leases.renew(&**store, limits.lease).await?;
+            clock.synchronize(&**store).await?;
         }
-        let Some(mut places) = leases.free_places(BATCH).filter(|_| !server.is_stopping()) else { return Ok(false) };
+        let has_waiting_handler = self.runs.len() > leases.count();
+        if limits.max_running == 0 || (server.is_stopping() && !has_waiting_handler) {
+            return Ok(false);
+        }
+        let places = leases.free_places(BATCH);
+        // A worker that is full still claims at each beat, which shows that its tools are served.
+        if places.is_empty() && !is_beat {
+            return Ok(false);
+        }
+        self.claim(server, places).await
+    }
+
+    async fn claim(&mut self, server: &Server, places: Vec<Place>) -> Result<bool, BoxError> {
+        let ledger = self.ledger.clone();
+        let Ledger { store, limits, .. } = &*ledger;
         let sure_until = Instant::now() + limits.lease;
-        let claims = store.claim(places.num_permits(), self.lapse()).await?;
-        let may_be_more = claims.len() == places.num_permits();
-        for (claim, place) in claims.into_iter().zip(std::iter::from_fn(|| places.split(1))) {
-            self.runs.spawn(run(self.ledger.clone(), server.clone(), claim, place, sure_until));
+        let demand = self.demand(server, places.len());
+        let grants = store.claim_within(demand.clone()).await?;
+        let mut started = 0;
+        let mut unwanted = Vec::new();
+        for (grant, place) in grants.into_iter().zip(places) {
+            let name = grant.claim.record.tool();
+            let tool = tool_of(server, &name);
+            if self.wants(&demand, &grant, &name, tool) {
+                started += 1;
+                self.runs.spawn(run(ledger.clone(), server.clone(), Assignment { grant, tool, place, sure_until }));
+                continue;
+            }
+            unwanted.push(grant.claim.record);
+            if tool == Tool::Unknown {
+                self.lacking.insert(name);
+            }
         }
-        Ok(may_be_more)
+        let has_learned = unwanted.iter().any(|record| demand.serves(&record.tool()));
+        // They go back as they were, so that a replica that can run them has them at once.
+        let returns = unwanted.into_iter().map(|record| store.replace(Record { phase: Phase::Queued, ..record }));
+        try_join_all(returns).await?;
+        Ok(has_learned || (started > 0 && started == demand.tasks))
+    }
+
+    /// A worker that is stopping takes only the tasks that need no tool, since its own handlers may wait for them.
+    fn demand(&mut self, server: &Server, tasks: usize) -> Demand {
+        self.lacking.retain(|name| tool_of(server, name) == Tool::Unknown);
+        Demand {
+            tasks,
+            small: self.ledger.load.small.allowance(),
+            large: self.ledger.load.large.allowance(),
+            lease: self.lapse(),
+            tools: if server.is_stopping() { Tools::None } else { Tools::AllBut(self.lacking.clone()) },
+            patience: self.ledger.limits.patience(),
+        }
+    }
+
+    /// Whether this worker is to run the task or fail it, rather than leave it to another.
+    fn wants(&self, demand: &Demand, grant: &Grant, name: &str, tool: Tool) -> bool {
+        match grant.condition {
+            Condition::Damaged => true,
+            // After an outage every tool looks abandoned, so the replicas that have it get time to come back.
+            Condition::Abandoned => !self.was_away() && self.in_contact_since.elapsed() >= demand.patience,
+            Condition::Sound => name.is_empty() || (tool != Tool::Unknown && demand.serves(name)),
+        }
     }
 
     /// How long a lease must have gone unrenewed for this replica to take its task.
@@ -108,16 +175,28 @@ impl Worker {
     fn note_contact(&mut self) {
         if self.was_away() {
             self.lenient_until = Instant::now() + self.ledger.limits.lease / 2;
+            self.in_contact_since = Instant::now();
         }
         self.last_contact = (Instant::now(), now());
     }
 }
 
+fn tool_of(server: &Server, name: &str) -> Tool {
+    match server.primitive(Kind::Tool, name) {
+        Some(tool) if is_resumable(&tool) => Tool::Resumable,
+        Some(_) => Tool::RunsOnce,
+        None => Tool::Unknown,
+    }
+}
+
 async fn sweep(ledger: &Ledger) {
+    let Ledger { store, limits, clock, .. } = ledger;
     loop {
-        while ledger.store.remove_expired(now(), BATCH).await.is_ok_and(|removed| removed == BATCH) {
-            task::yield_now().await;
+        if let Ok(now) = clock.synchronize(&**store).await {
+            while store.remove_expired(now, BATCH).await.is_ok_and(|removed| removed == BATCH) {
+                task::yield_now().await;
+            }
         }
-        sleep(ledger.limits.retention.clamp(ledger.limits.heartbeat(), SWEEP_INTERVAL)).await;
+        sleep(limits.retention.clamp(limits.heartbeat(), SWEEP_INTERVAL)).await;
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod contract;
 
+mod demand;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
@@ -16,10 +17,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+pub use demand::{Allowance, Condition, Demand, Grant, OVERHEAD_BYTES, SMALL_TASK_BYTES, Tools};
 use mcp_core::{BoxError, BoxFuture};
 pub use memory::MemoryTaskStore;
 #[cfg(feature = "redis")]
 pub use redis::RedisTaskStore;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteTaskStore;
 
@@ -30,6 +34,9 @@ pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, BoxError>>;
 ///
 /// Each method is atomic, its change is durable and visible to every replica once it returns, and it fails rather
 /// than hangs.
+///
+/// The methods that have defaults keep callers and workers out of each other's way. A store that implements them
+/// passes [`contract::fair_task_store`].
 pub trait TaskStore: Send + Sync + 'static {
     /// Adds a task, with the `call` that its workers will be given, if there is `room` for it.
     fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission>;
@@ -40,6 +47,9 @@ pub trait TaskStore: Send + Sync + 'static {
     /// If the stored task has the epoch of `record`, takes its phase and state and raises the epoch by one.
     /// Returns whether it did. The new phase is never [`Phase::Running`]. With [`Phase::Ended`], the task's call and
     /// steps are removed.
+    ///
+    /// A fair store defers a waiting task that is queued again while its owner is at the latest [`Room::per_owner`].
+    /// The task then takes no room in the queue, and is not claimed until another of that owner waits or ends.
     fn replace(&self, record: Record) -> StoreFuture<'_, bool>;
 
     /// Starts up to `limit` tasks running, and raises the epoch of each. It takes first those that were last
@@ -69,6 +79,39 @@ pub trait TaskStore: Send + Sync + 'static {
     /// Removes up to `limit` tasks whose [expiry](Phase::expiry) is `now` or earlier, with their calls and steps, and
     /// says how many.
     fn remove_expired(&self, now: u64, limit: usize) -> StoreFuture<'_, usize>;
+
+    /// As [`create`](Self::create), unless the owner has tasks, and with this one would hold over `max_bytes`. Each
+    /// task counts as in [`Grant::bytes`], in every phase. Those without an owner count as one owner's.
+    ///
+    /// The default has no such bound.
+    fn create_within(&self, record: Record, call: String, room: Room, max_bytes: usize) -> StoreFuture<'_, Admission> {
+        let _ = max_bytes;
+        self.create(record, call, room)
+    }
+
+    /// Removes the tasks that `eviction` names, soonest to expire first, and says how many.
+    ///
+    /// The default removes none.
+    fn evict(&self, eviction: Eviction) -> StoreFuture<'_, usize> {
+        let _ = eviction;
+        Box::pin(async { Ok(0) })
+    }
+
+    /// As [`claim`](Self::claim), but passes over the tasks that `demand` does not [accept](Demand::accepts) or
+    /// cannot [take](Demand::take).
+    ///
+    /// The default claims whatever comes next until the room is used up. The worker returns what it cannot run.
+    fn claim_within(&self, demand: Demand) -> StoreFuture<'_, Vec<Grant>> {
+        Box::pin(demand::claim_one_by_one(self, demand))
+    }
+
+    /// The time by which tasks expire, in milliseconds since 1970. A store that several machines share gives its own,
+    /// so that a replica whose clock is wrong does no harm.
+    ///
+    /// The default is this machine's.
+    fn now(&self) -> StoreFuture<'_, u64> {
+        Box::pin(async { Ok(now()) })
+    }
 }
 
 /// A task as a store holds it.
@@ -84,6 +127,31 @@ pub struct Record {
     pub phase: Phase,
     /// All else about it, as text that the store does not read.
     pub state: String,
+}
+
+impl Record {
+    /// The tool that a worker needs in order to take this task. It is empty if any worker can take it, as when the
+    /// task has only to be passed to its waiting handler.
+    pub fn tool(&self) -> String {
+        #[derive(Deserialize)]
+        struct Stored {
+            value: State,
+        }
+        #[derive(Deserialize)]
+        struct State {
+            tool: String,
+            held: Option<IgnoredAny>,
+        }
+        match serde_json::from_str(&self.state) {
+            Ok(Stored { value: State { tool, held: None } }) => tool,
+            _ => String::new(),
+        }
+    }
+
+    /// The size of the task with this call, and with no steps.
+    pub(crate) fn size_with(&self, call: &str) -> usize {
+        OVERHEAD_BYTES + self.state.len() + call.len()
+    }
 }
 
 /// Leaves out the state, which holds the user's data.
@@ -163,6 +231,21 @@ pub enum Admission {
     OwnerIsFull,
     /// Its owner has room, but the queue is at [`Room::queued`].
     QueueIsFull,
+    /// There is room, but its owner would hold too many [bytes](TaskStore::create_within).
+    OverQuota,
+}
+
+/// The tasks of one owner that give way to a new one: those that have ended and, if they have no owner, those that wait.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Eviction {
+    /// Whose they are.
+    pub owner: Option<String>,
+    /// It stops once the owner holds no more bytes than this.
+    pub keep_bytes: usize,
+    /// It spares the tasks whose [expiry](Phase::expiry) is later.
+    pub until: u64,
+    /// The most tasks to remove.
+    pub limit: usize,
 }
 
 /// A worker's right to run a task.
@@ -236,6 +319,22 @@ impl<S: TaskStore + ?Sized> TaskStore for Arc<S> {
 
     fn remove_expired(&self, now: u64, limit: usize) -> StoreFuture<'_, usize> {
         (**self).remove_expired(now, limit)
+    }
+
+    fn create_within(&self, record: Record, call: String, room: Room, max_bytes: usize) -> StoreFuture<'_, Admission> {
+        (**self).create_within(record, call, room, max_bytes)
+    }
+
+    fn evict(&self, eviction: Eviction) -> StoreFuture<'_, usize> {
+        (**self).evict(eviction)
+    }
+
+    fn claim_within(&self, demand: Demand) -> StoreFuture<'_, Vec<Grant>> {
+        (**self).claim_within(demand)
+    }
+
+    fn now(&self) -> StoreFuture<'_, u64> {
+        (**self).now()
     }
 }
 

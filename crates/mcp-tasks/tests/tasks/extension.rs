@@ -18,7 +18,7 @@ pub(crate) async fn listen(client: &Client, ids: Value) -> Result<Changes> {
     client.listen(filter).await
 }
 
-async fn next_note(changes: &mut Changes) -> Value {
+pub(crate) async fn next_note(changes: &mut Changes) -> Value {
     let Change::Other(note) = changes.next().await.unwrap().unwrap() else { panic!("another kind of change") };
     assert_eq!(note.method(), "notifications/tasks");
     note.params.parse().unwrap()

@@ -14,6 +14,8 @@ use crate::support::*;
 
 /// Written by the release that introduced format 1. Never write it again.
 const FORMAT_1: &[u8] = include_bytes!("format-1.db");
+/// The same for format 2, of the file and of the state of a task whose handler waits in memory.
+const FORMAT_2: &[u8] = include_bytes!("format-2.db");
 
 fn copy_of_format_1() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
@@ -72,9 +74,34 @@ async fn format_1_goes_on_for_a_user_who_has_a_tenant() {
 #[test]
 fn a_newer_file_is_refused() {
     let (_folder, path) = copy_of_format_1();
-    Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", 3).unwrap();
     let error = SqliteTaskStore::open(&path).unwrap_err().to_string();
-    assert!(error.contains("format 2") && error.contains("upgrade"), "{error}");
+    assert!(error.contains("format 3") && error.contains("upgrade"), "{error}");
+}
+
+#[tokio::test]
+async fn format_2_opens_whole_and_its_waiting_handler_is_not_started_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("tasks.db");
+    std::fs::write(&path, FORMAT_2).unwrap();
+    let store = SqliteTaskStore::open(path).unwrap();
+    let log = Log::default();
+    let runs = log.clone();
+    let confirm = tool("confirm", move |_| {
+        runs.push("ran");
+        async { Ok(()) }
+    });
+    let client = sign_in(&replica(&store, [confirm, job(&log)]), MODERN, user("user-a")).await;
+    let id = |name: &str| format!("{name:_<34}");
+    for name in ["completed", "queued"] {
+        assert_eq!(client.task(id(name)).result().await.unwrap().text(), "done");
+    }
+    let waiting = client.task(id("waiting"));
+    assert!(waiting.get().await.unwrap().input_requests.unwrap().keys().eq(["confirm"]));
+    waiting.update(yes_to("confirm")).await.unwrap();
+    let error = waiting.result().await.unwrap_err().to_string();
+    assert!(error.contains("was not started again"), "{error}");
+    assert_eq!(log.lines(), [""; 0]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,6 +4,7 @@ mod access;
 mod audit;
 mod client;
 mod extension;
+mod fairness;
 #[cfg(feature = "sqlite")]
 mod formats;
 #[cfg(feature = "host")]

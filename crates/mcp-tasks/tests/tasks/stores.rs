@@ -5,7 +5,15 @@ use mcp_tasks::store::{MemoryTaskStore, contract};
 #[tokio::test]
 async fn memory_keeps_the_contract() {
     let store = MemoryTaskStore::new();
-    contract::task_store(store.clone(), store).await;
+    contract::task_store(store.clone(), store.clone()).await;
+    contract::fair_task_store(store.clone(), store).await;
+}
+
+#[tokio::test]
+#[should_panic(expected = "holds up only those of its own size")]
+async fn the_contract_notices_a_store_that_cannot_choose() {
+    let link = crate::support::Link::to(&MemoryTaskStore::new());
+    contract::fair_task_store(link.clone(), link).await;
 }
 
 #[tokio::test]
@@ -33,9 +41,10 @@ mod sqlite {
                 .map(|()| scope.spawn(|| SqliteTaskStore::open(&path)))
                 .map(|opening| opening.join().unwrap().unwrap())
         });
-        contract::task_store(a, b).await;
+        contract::task_store(a.clone(), b.clone()).await;
+        contract::fair_task_store(a, b).await;
         let leftovers = "SELECT (SELECT count(*) FROM calls) + (SELECT count(*) FROM steps)
-            + (SELECT count(*) FROM owners) + (SELECT length FROM queue)";
+            + (SELECT count(*) FROM owners) + (SELECT count(*) FROM accounts) + (SELECT length FROM queue)";
         assert_eq!(Connection::open(&path).unwrap().query_row(leftovers, [], |row| row.get(0)), Ok(0));
     }
 
@@ -92,23 +101,48 @@ mod sqlite {
         assert_eq!(client.call("confirm", ()).await.unwrap().text(), "true");
     }
 
-    /// SQLite may roll back a whole transaction when the disk is full.
+    /// On a full disk SQLite may roll back the whole transaction at a write, or fail only at the commit.
     #[tokio::test]
     async fn a_write_that_does_not_fit_fails_alone() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("tasks.db");
-        let (store, file) = (SqliteTaskStore::open(&path).unwrap(), Connection::open(&path).unwrap());
-        // While the lock is held, the writes gather behind the first.
-        file.execute_batch(
-            "CREATE TRIGGER full BEFORE INSERT ON calls WHEN new.call = '5' BEGIN SELECT raise(ROLLBACK, 'full'); END;
-             BEGIN IMMEDIATE",
-        )
-        .unwrap();
-        let task = |n: u8| Record { id: n.to_string(), owner: None, epoch: 0, phase: Phase::Queued, state: "".into() };
-        let writes = join_all((0..10).map(|n| store.create(task(n), n.to_string(), Room::ANY)));
-        let (outcomes, ()) = tokio::join!(biased; writes, async { file.execute_batch("COMMIT").unwrap() });
-        for (n, outcome) in outcomes.iter().enumerate() {
-            assert_eq!((outcome.is_ok(), store.get(&n.to_string()).await.unwrap().is_some()), (n != 5, n != 5), "{n}");
+        for failure in ["SELECT raise(ROLLBACK, 'full')", "INSERT INTO dangling VALUES (-1)"] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("tasks.db");
+            let store = SqliteTaskStore::open(&path).unwrap();
+            let file = Connection::open(&path).unwrap();
+            // While the lock is held, the writes gather behind the first.
+            file.execute_batch(&format!(
+                "CREATE TABLE dangling (number REFERENCES calls DEFERRABLE INITIALLY DEFERRED);
+                 CREATE TRIGGER full BEFORE INSERT ON calls WHEN new.call = '5' BEGIN {failure}; END;
+                 BEGIN IMMEDIATE"
+            ))
+            .unwrap();
+            let task =
+                |n: u8| Record { id: n.to_string(), owner: None, epoch: 0, phase: Phase::Queued, state: "".into() };
+            let writes = join_all((0..31).map(|n| store.create(task(n), n.to_string(), Room::ANY)));
+            let (outcomes, ()) = tokio::join!(biased; writes, async { file.execute_batch("COMMIT").unwrap() });
+            for (n, outcome) in outcomes.iter().enumerate() {
+                let is_stored = store.get(&n.to_string()).await.unwrap().is_some();
+                assert_eq!((outcome.is_ok(), is_stored), (n != 5, n != 5), "{n}");
+            }
+        }
+    }
+
+    /// A host's readiness check is such a read.
+    #[cfg(unix)]
+    #[tokio::test]
+    async fn a_file_that_is_deleted_or_replaced_gives_no_handle_and_fails_reads() {
+        for (name, is_replaced) in [("tasks.db", false), ("tasks.db", true), ("tasks.db-wal", false)] {
+            let folder = tempfile::tempdir().unwrap();
+            let store = SqliteTaskStore::open(folder.path().join("tasks.db")).unwrap();
+            let client = connect(&replica(&store, confirm()), MODERN).await;
+            client.start_task("confirm", ()).await.unwrap();
+            std::fs::remove_file(folder.path().join(name)).unwrap();
+            if is_replaced {
+                std::fs::write(folder.path().join(name), "").unwrap();
+            }
+            assert!(client.start_task("confirm", ()).await.unwrap_err().to_string().contains("store is unavailable"));
+            let error = store.get("").await.unwrap_err().to_string();
+            assert!(error.contains(name) && error.contains("deleted or replaced"), "{error}");
         }
     }
 }

@@ -170,17 +170,32 @@ pub(crate) async fn eventually<T>(mut check: impl AsyncFnMut() -> Option<T>) -> 
 }
 
 /// One replica's way to a store. To the others, a replica that is cut off has crashed.
+///
+/// Like a user's own store, it has none of the methods that choose among tasks.
 #[derive(Clone)]
 pub(crate) struct Link {
     store: MemoryTaskStore,
     cut: Arc<AtomicBool>,
     /// The bytes that runs have written before their last write.
     pub(crate) written: Arc<AtomicUsize>,
+    /// How often a task has been read.
+    pub(crate) reads: Arc<AtomicUsize>,
+    clock_lag: Duration,
 }
 
 impl Link {
     pub(crate) fn to(store: &MemoryTaskStore) -> Self {
-        Self { store: store.clone(), cut: Arc::default(), written: Arc::default() }
+        Self {
+            store: store.clone(),
+            cut: Arc::default(),
+            written: Arc::default(),
+            reads: Arc::default(),
+            clock_lag: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn with_clock_behind_by(self, clock_lag: Duration) -> Self {
+        Self { clock_lag, ..self }
     }
 
     pub(crate) fn cut(&self, cut: bool) {
@@ -198,6 +213,7 @@ impl TaskStore for Link {
     }
 
     fn get<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Option<Record>> {
+        self.reads.fetch_add(1, SeqCst);
         self.pass(self.store.get(id))
     }
 
@@ -233,5 +249,9 @@ impl TaskStore for Link {
 
     fn remove_expired(&self, now: u64, limit: usize) -> StoreFuture<'_, usize> {
         self.pass(self.store.remove_expired(now, limit))
+    }
+
+    fn now(&self) -> StoreFuture<'_, u64> {
+        self.pass(Box::pin(async { Ok(self.store.now().await? - self.clock_lag.as_millis() as u64) }))
     }
 }

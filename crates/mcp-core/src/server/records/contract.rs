@@ -25,10 +25,13 @@ const LONG: Duration = Duration::from_secs(600);
 ///
 /// It waits for a value to expire, so the clock must not be paused.
 pub async fn records(first: impl Records, second: impl Records) {
+    let generation = first.generation().await.expect("the records can be read");
     a_value_changes_only_from_what_was_expected(&first, &second).await;
     any_text_is_kept_whole(&first, &second).await;
     one_of_many_writers_wins(&first, &second).await;
     the_latest_write_sets_the_expiry(&first, &second).await;
+    let later = second.generation().await.expect("the records can be read");
+    assert_eq!(later, generation, "the generation has changed although nothing was lost");
 }
 
 async fn a_value_changes_only_from_what_was_expected(first: &dyn Records, second: &dyn Records) {

@@ -28,6 +28,14 @@ pub trait Records: Send + Sync + 'static {
         new: Option<&'a str>,
         lifetime: Duration,
     ) -> BoxFuture<'a, Result<bool, BoxError>>;
+
+    /// For records that can lose a write, as Redis can: a name that changes whenever a value may have gone back to an
+    /// earlier one. It need not change when a value only vanishes.
+    ///
+    /// The default is `None`, which says that no write is lost for as long as the records exist.
+    fn generation(&self) -> BoxFuture<'_, Result<Option<String>, BoxError>> {
+        Box::pin(async { Ok(None) })
+    }
 }
 
 /// What [`update`] is to do with a record.

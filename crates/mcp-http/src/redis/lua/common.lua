@@ -7,6 +7,8 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 local FORMAT = 1
+-- The most entries that a script tidies up unasked, since Redis does nothing else meanwhile.
+local BATCH = 256
 
 -- Whether a hash exists. One that a later release wrote is refused, before anything touches it.
 local function exists(hash)
@@ -32,14 +34,27 @@ local function push(hash, log, entries)
   redis.call('HINCRBY', hash, 'bytes', bytes)
 end
 
--- Drops old entries, and then all but the newest while the log is over a cap.
+-- Drops old entries, and all but the newest while the log is over a cap. Only what was just pushed can put it over a
+-- cap. Any number of entries can grow old at once, so the rest of those are left to later calls.
 local function trim(hash, log, lifetime, max_entries, max_bytes)
   local length, totals = redis.call('XLEN', log), redis.call('HMGET', hash, 'bytes', 'oldest')
   local bytes, oldest = tonumber(totals[1]), tonumber(totals[2])
-  while length > 0 and (now - oldest >= lifetime or length > 1 and (length > max_entries or bytes > max_bytes)) do
-    local first, second = unpack(redis.call('XRANGE', log, '-', '+', 'COUNT', 2))
-    length, bytes, oldest = length - 1, bytes - #first[2][4], second and tonumber(second[2][2]) or now
+  local dropped, batch = 0, 1
+  local function must_drop()
+    if length == 0 then return false end
+    return dropped < BATCH and now - oldest >= lifetime or length > 1 and (length > max_entries or bytes > max_bytes)
+  end
+  while must_drop() do
+    local entries = redis.call('XRANGE', log, '-', '+', 'COUNT', batch + 1)
+    for i = 1, batch do
+      if not must_drop() then break end
+      length = length - 1
+      dropped = dropped + 1
+      bytes = bytes - #entries[i][2][4]
+      oldest = entries[i + 1] and tonumber(entries[i + 1][2][2]) or now
+    end
     redis.call('XTRIM', log, 'MAXLEN', length)
     redis.call('HSET', hash, 'bytes', bytes, 'oldest', oldest)
+    batch = math.min(2 * batch, BATCH)
   end
 end

@@ -24,11 +24,12 @@ local function use(act)
 end
 
 operations.open = use(function(_, header)
-  -- A full Redis refuses only a script's first write, and never a DEL.
+  -- A full Redis refuses only a script's first write, and never a removal.
   redis.call('HSET', hash, 'format', FORMAT)
-  redis.call('DEL', hash, log)
+  redis.call('UNLINK', hash, log)
   redis.call('HSET', hash, 'format', FORMAT, 'header', header, 'newest', 0, 'written', now, 'finished', 0)
-  redis.call('ZREMRANGEBYSCORE', names, '-inf', now - 1)
+  local expired = redis.call('ZCOUNT', names, '-inf', now - 1)
+  if expired > 0 then redis.call('ZREMRANGEBYRANK', names, 0, math.min(expired, BATCH) - 1) end
 end)
 
 -- Takes the sequence and the data of each event, and returns whether to wake a reader.
@@ -71,7 +72,7 @@ end
 -- Returns whether to wake a reader.
 function operations.remove(name)
   local waiting = redis.call('HEXISTS', hash, 'waiting')
-  redis.call('DEL', hash, log)
+  redis.call('UNLINK', hash, log)
   redis.call('ZREM', names, name)
   return waiting
 end

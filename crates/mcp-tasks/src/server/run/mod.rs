@@ -16,7 +16,7 @@ use std::time::Duration;
 use keeper::Keeper;
 use mcp_core::json::RawJson;
 use mcp_core::jsonrpc::{ErrorCode, Message, RpcError};
-use mcp_core::server::{Journal, Kind, Server};
+use mcp_core::server::{Journal, Server};
 use mcp_core::{BoxError, lock};
 use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -27,44 +27,68 @@ use super::call::SavedCall;
 use super::format::{decode, encode_state};
 use super::hints::{self, Hint};
 use super::leases::{Place, Renewal, Standing};
-use super::ledger::{Entry, Ledger, has_expired};
+use super::ledger::{Entry, Ledger};
+use super::load::Charge;
 use super::outcome::{ending_of, response_of};
-use super::state::{Event, Tool};
-use super::tool::is_resumable;
+use super::state::{Event, Tool, too_many_attempts};
 use crate::audit::label;
-use crate::store::{Claim, Lease, Phase, StoreFuture, now};
+use crate::store::{Claim, Condition, Grant, Lease, Phase, StoreFuture};
 
 /// Reports that come faster than this replace each other before they are stored.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a store that still renews leases may refuse a write before the run is given up, as though it had crashed.
 const STORE_PATIENCE: Duration = Duration::from_secs(300);
 
-/// `sure_until` is the time until which the lease of `claim` is sure to hold.
-pub(super) fn run(
-    ledger: Arc<Ledger>,
-    server: Server,
-    claim: Claim,
-    place: Place,
-    sure_until: Instant,
-) -> impl Future<Output = ()> {
+/// A task that the worker has claimed, and what goes with it.
+pub(super) struct Assignment {
+    pub(super) grant: Grant,
+    pub(super) tool: Tool,
+    pub(super) place: Place,
+    /// The time until which its lease is sure to hold.
+    pub(super) sure_until: Instant,
+}
+
+pub(super) fn run(ledger: Arc<Ledger>, server: Server, assignment: Assignment) -> impl Future<Output = ()> {
+    let Assignment { grant, tool, place, sure_until } = assignment;
     let shutdown_waits = server.track();
     let standing = watch::Sender::new(Standing::LeasedUntil(sure_until));
-    let tenure = Tenure { _renewal: ledger.leases.keep(claim.lease(), &standing), _place: place };
+    let lease = grant.claim.lease();
+    let renewal = ledger.leases.keep(lease.clone(), &standing);
+    let tenure = Tenure { _renewal: renewal, _place: place, _charge: ledger.load.charge(grant.bytes) };
+    let refusal = refusal_of(&grant, ledger.limits.max_attempts);
+    let Grant { claim: Claim { record, call }, bytes, .. } = grant;
     async move {
         let _shutdown_waits = shutdown_waits;
-        match Run::new(ledger, server, claim, standing) {
-            Ok((run, call)) => {
-                let span = tracing::info_span!("task", id = label(&run.id), tool = run.tool_name);
-                let run = Arc::new(run);
-                run.begin_tenure(tenure);
-                // A blocking handler can outlive the run, and must not keep the lease.
-                let _ends_with_the_run = EndOfRun(run.clone());
-                run.perform(call).instrument(span).await;
-            }
-            // It is left as it is, for a replica that can read it.
-            Err(error) => tracing::error!(error.message, "a task cannot be run here"),
+        let entry = match Entry::try_from(record.clone()) {
+            Ok(entry) => entry,
+            Err(error) => return leave_unread(&ledger, lease, record.state, &error).await,
+        };
+        drop(record);
+        let run = Arc::new(Run::new(ledger, server, entry, tool, bytes, standing));
+        let span = tracing::info_span!("task", id = label(&run.id), tool = run.tool_name);
+        run.begin_tenure(tenure);
+        // A blocking handler can outlive the run, and must not keep the lease.
+        let _ends_with_the_run = EndOfRun(run.clone());
+        match refusal {
+            Some(why) => run.refuse(why).instrument(span).await,
+            None => run.perform(call).instrument(span).await,
         }
     }
+}
+
+/// Why the task must fail before its call or its steps are even read.
+fn refusal_of(grant: &Grant, max_attempts: u32) -> Option<String> {
+    if grant.condition == Condition::Damaged {
+        let why = "The task store has lost data, and this task may have run or been cancelled. It was not run again";
+        return Some(why.into());
+    }
+    (grant.silent_claims >= max_attempts).then(|| too_many_attempts(max_attempts))
+}
+
+/// Leaves a task as it is, for a replica that can read it. The checkpoint shows that it did not kill this one.
+async fn leave_unread(ledger: &Ledger, lease: Lease, state: String, error: &RpcError) {
+    tracing::error!(error.message, "a task cannot be run here");
+    let _counts_as_an_attempt = ledger.store.checkpoint(lease, 1, state).await;
 }
 
 type Steps = BTreeMap<String, RawJson>;
@@ -75,6 +99,8 @@ struct Run {
     id: String,
     tool_name: String,
     tool: Tool,
+    /// The size of the task when it was claimed.
+    bytes: usize,
     /// What the stored task knows this run by, once its handler has waited for input.
     name: OnceLock<String>,
     written: Mutex<Written>,
@@ -98,6 +124,7 @@ struct Written {
 struct Tenure {
     _renewal: Renewal,
     _place: Place,
+    _charge: Charge,
 }
 
 struct EndOfRun(Arc<Run>);
@@ -132,37 +159,47 @@ impl Run {
     fn new(
         ledger: Arc<Ledger>,
         server: Server,
-        claim: Claim,
+        entry: Entry,
+        tool: Tool,
+        bytes: usize,
         standing: watch::Sender<Standing>,
-    ) -> Result<(Self, SavedCall), RpcError> {
-        let call = decode(&claim.call)?;
-        let entry = Entry::try_from(claim.record)?;
-        let tool = match server.primitive(Kind::Tool, &entry.state.tool) {
-            Some(tool) if is_resumable(&tool) => Tool::Resumable,
-            Some(_) => Tool::RunsOnce,
-            None => Tool::Unknown,
-        };
-        let run = Self {
+    ) -> Self {
+        Self {
             ledger,
             server,
             id: entry.id.clone(),
             tool_name: entry.state.tool.clone(),
             tool,
+            bytes,
             name: OnceLock::new(),
             written: Mutex::new(Written { entry, sequence: 0 }),
             standing,
             tenure: Mutex::default(),
             under_way: watch::Sender::new(()),
             halt: SetOnce::new(),
-        };
-        Ok((run, call))
+        }
     }
 
-    async fn perform(self: &Arc<Self>, call: SavedCall) {
+    async fn refuse(&self, why: String) {
+        tracing::error!(why, "a task was failed instead of run");
+        self.release(Event::Failed(RpcError::new(ErrorCode::INTERNAL_ERROR, why))).await;
+    }
+
+    async fn perform(self: &Arc<Self>, stored_call: String) {
         let held = self.written().entry.state.held.clone();
         if let Some(held) = held {
+            drop(stored_call);
             return self.offer_to_holder(&held).await;
         }
+        let call: SavedCall = match decode(&stored_call) {
+            Ok(call) => call,
+            Err(error) => {
+                let lease = self.written().lease();
+                let state = encode_state(&self.written().entry.state);
+                return leave_unread(&self.ledger, lease, state, &error).await;
+            }
+        };
+        drop(stored_call);
         let cancelled = hints::cancelled(&self.server, &self.id);
         let Some((journal, steps)) = self.begin().await else { return };
         let is_local = call.is_local();
@@ -207,13 +244,12 @@ impl Run {
             Ok(steps) => Event::Claimed { tool: self.tool, steps: steps.len(), max_attempts },
             Err(error) => Event::Failed(RpcError::internal(format!("a stored step is damaged: {error}"))),
         };
-        state.apply(event.clone(), now());
+        state.apply(event.clone(), self.ledger.clock.now());
         if state.has_ended() {
             self.release(event).await;
             return None;
         }
-        // A replica that has the tool may claim the task once the lease has lapsed.
-        (self.checkpoint(event).await && self.tool != Tool::Unknown).then_some((state.journal, steps.ok()?))
+        self.checkpoint(event).await.then_some((state.journal, steps.ok()?))
     }
 
     /// Runs the handler until it returns, or ends its run to ask. `None` if the task is no longer this run's.
@@ -327,7 +363,7 @@ impl Run {
     async fn checkpoint(&self, event: Event) -> bool {
         let (lease, sequence, state) = {
             let mut written = self.written();
-            written.entry.state.apply(event, now());
+            written.entry.state.apply(event, self.ledger.clock.now());
             written.sequence += 1;
             (written.lease(), written.sequence, encode_state(&written.entry.state))
         };
@@ -347,8 +383,8 @@ impl Run {
     async fn release(&self, event: Event) {
         let mut entry = self.written().entry.clone();
         loop {
-            entry.state.apply(Event::Resumed, now());
-            entry.state.apply(event.clone(), now());
+            entry.state.apply(Event::Resumed, self.ledger.clock.now());
+            entry.state.apply(event.clone(), self.ledger.clock.now());
             if self.persist(|| self.ledger.replace(&self.server, &entry)).await != Some(false) {
                 return;
             }
@@ -360,7 +396,10 @@ impl Run {
 
     /// The task as it is stored. `None` if it is gone.
     async fn read(&self) -> Option<(Phase, Entry)> {
-        let record = self.persist(|| self.ledger.store.get(&self.id)).await?.filter(|record| !has_expired(record))?;
+        let record = self
+            .persist(|| self.ledger.store.get(&self.id))
+            .await?
+            .filter(|record| !self.ledger.has_expired(record))?;
         Some((record.phase, record.try_into().ok()?))
     }
 

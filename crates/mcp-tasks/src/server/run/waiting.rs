@@ -19,7 +19,7 @@ use crate::server::hints::{self, Hint, Watch};
 use crate::server::leases::Standing;
 use crate::server::ledger::Entry;
 use crate::server::state::{Event, Held, Stage};
-use crate::store::{Phase, now};
+use crate::store::Phase;
 
 /// How much longer than its interval between two looks a holder may take to come for its task.
 const HOLDER_GRACE: Duration = Duration::from_secs(3);
@@ -37,7 +37,7 @@ impl Run {
         if answers.is_closed() {
             return Some(());
         }
-        let mut changes = Watch::hints_only(&self.server, &self.id);
+        let mut changes = Watch::hints_only(&self.server, [&*self.id]);
         self.pause(requests).await?;
         let mut is_withdrawn = false;
         loop {
@@ -65,14 +65,14 @@ impl Run {
         self.end_tenure();
         self.standing.send_replace(Standing::Waiting);
         let mut entry = self.written().entry.clone();
-        entry.state.apply(Event::Paused { holder: self.name().to_owned(), requests }, now());
+        entry.state.apply(Event::Paused { holder: self.name().to_owned(), requests }, self.ledger.clock.now());
         // Whether it counted shows at the next look, even if the store's reply is lost.
         self.persist(|| self.ledger.replace(&self.server, &entry)).await.map(drop)
     }
 
     /// Goes on under the lease of the worker that claimed the task. Returns false if that lease has already passed.
     async fn take_over(&self, mut entry: Entry) -> Option<bool> {
-        entry.state.apply(Event::Resumed, now());
+        entry.state.apply(Event::Resumed, self.ledger.clock.now());
         let state = encode_state(&entry.state);
         let lease = self.written().restart_from(entry);
         let until = Instant::now() + self.ledger.limits.lease;
@@ -88,13 +88,13 @@ impl Run {
         let renewal = self.ledger.leases.keep(lease, &self.standing);
         hints::hint(&self.server, &self.id, Hint::Changed).await;
         let place = self.ledger.leases.next_place().await;
-        self.begin_tenure(Tenure { _renewal: renewal, _place: place });
+        self.begin_tenure(Tenure { _renewal: renewal, _place: place, _charge: self.ledger.load.charge(self.bytes) });
         Some(true)
     }
 
     /// For a worker that has claimed a task whose handler waits elsewhere: keeps the lease until the holder has it.
     pub(super) async fn offer_to_holder(&self, held: &Held) {
-        let mut changes = Watch::hints_only(&self.server, &self.id);
+        let mut changes = Watch::hints_only(&self.server, [&*self.id]);
         hints::hint(&self.server, &self.id, Hint::Changed).await;
         let lease = self.written().lease();
         let deadline = Instant::now() + self.interval_between_looks(held) + HOLDER_GRACE;
@@ -116,7 +116,7 @@ impl Run {
 
     /// A holder that shares no backplane learns of a change only by looking. The longer it has waited, the less often.
     fn interval_between_looks(&self, held: &Held) -> Duration {
-        let waited = Duration::from_millis(now().saturating_sub(held.since));
+        let waited = Duration::from_millis(self.ledger.clock.now().saturating_sub(held.since));
         (waited / 64).clamp(self.ledger.limits.heartbeat(), LONGEST_INTERVAL)
     }
 

@@ -150,11 +150,15 @@ impl State {
                 if self.steps.replace(steps).is_some_and(|before| steps > before) {
                     self.attempts = 0;
                 }
+                // Format 1 also counted the claims of replicas that lacked the tool.
+                if !self.in_run {
+                    self.attempts = 0;
+                }
                 match self.obstacle(tool, max_attempts) {
                     Some(why) => return self.apply(Event::Failed(RpcError::new(ErrorCode::INTERNAL_ERROR, why)), now),
-                    None if self.in_run || tool == Tool::Unknown => self.attempts += 1,
-                    None => (self.in_run, self.attempts) = (true, 1),
+                    None => self.attempts += 1,
                 }
+                self.in_run = true;
             }
             (Stage::Working, Event::Progressed(message)) => self.enter(Stage::Working, Some(message), now),
             (Stage::Working, Event::HandedOver) => (self.in_run, self.attempts) = (false, 0),
@@ -198,11 +202,9 @@ impl State {
                 "The server stopped while it was running this task, which may be partly done. \
                  The tool `{name}` is not resumable, so it was not run again"
             ),
-            _ if self.attempts < max_attempts => return None,
             Tool::Unknown => format!("The server no longer has the tool `{name}`"),
-            // The attempts were those of replicas that lack the tool.
-            _ if !self.in_run => return None,
-            _ => format!("The server stopped {max_attempts} times in a row while running this task (max_attempts)"),
+            _ if self.attempts < max_attempts => return None,
+            _ => too_many_attempts(max_attempts),
         })
     }
 
@@ -250,6 +252,10 @@ impl State {
             (self.journal, self.shown_keys, self.held) = Default::default();
         }
     }
+}
+
+pub(super) fn too_many_attempts(max_attempts: u32) -> String {
+    format!("The server stopped {max_attempts} times in a row while running this task (max_attempts)")
 }
 
 #[cfg(test)]

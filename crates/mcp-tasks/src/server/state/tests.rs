@@ -54,11 +54,9 @@ proptest! {
 }
 
 #[test]
-fn a_replica_that_lacks_the_tool_uses_up_no_attempt_of_one_that_has_it() {
-    let mut state = State::new("tool", &[], Journal::default(), 0);
-    for tool in [Tool::Unknown, Tool::RunsOnce] {
-        state.apply(Event::Claimed { tool, steps: 0, max_attempts: 1 }, 0);
-    }
+fn attempts_that_began_no_run_do_not_count_against_the_limit() {
+    let mut state = State { attempts: 1, ..State::new("tool", &[], Journal::default(), 0) };
+    state.apply(Event::Claimed { tool: Tool::RunsOnce, steps: 0, max_attempts: 1 }, 0);
     assert_eq!((state.stage, state.in_run), (Stage::Working, true));
 }
 

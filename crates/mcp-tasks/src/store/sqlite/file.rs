@@ -2,7 +2,8 @@
 
 use std::fs::OpenOptions;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mcp_core::BoxError;
@@ -10,7 +11,9 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 /// "MCPT".
 const APPLICATION_ID: i32 = 0x4d43_5054;
-const FORMAT: i32 = 1;
+const FORMAT: i32 = MIGRATIONS.len() as i32;
+/// Each makes a format from the one before it. A new file goes through them all.
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 /// How long a write waits for another process's.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -19,10 +22,48 @@ pub(super) fn open(path: &Path) -> Result<(Connection, Connection), BoxError> {
     create_private(path)?;
     let mut writer = connect(path)?;
     let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    check_or_create_tables(&transaction)?;
+    migrate(&transaction)?;
     transaction.commit()?;
     use_write_ahead_log(&writer)?;
+    // The first read creates the log, which then lasts as long as the connection.
+    writer.query_row("PRAGMA user_version", [], |_| Ok(()))?;
     Ok((writer, connect(path)?))
+}
+
+/// The database and its log as they were opened. SQLite goes on writing to a file that has been deleted.
+#[derive(Debug, Clone)]
+pub(super) struct Identity(Arc<[(PathBuf, u64)]>);
+
+impl Identity {
+    pub(super) fn of(path: &Path) -> std::io::Result<Self> {
+        let database = path.canonicalize()?;
+        let mut log = database.clone().into_os_string();
+        log.push("-wal");
+        let identify = |file: PathBuf| inode(&file).map(|inode| (file, inode));
+        [database, log.into()].into_iter().map(identify).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        for (file, opened) in self.0.iter() {
+            match inode(file) {
+                Ok(found) if found == *opened => {}
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(format!("{file:?}: {error}")),
+                _ => return Err(format!("{file:?} was deleted or replaced while it was in use; restart the server")),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(unix)]
+fn inode(file: &Path) -> std::io::Result<u64> {
+    Ok(std::os::unix::fs::MetadataExt::ino(&file.metadata()?))
+}
+
+/// Windows does not let a file that SQLite has open be replaced.
+#[cfg(not(unix))]
+fn inode(file: &Path) -> std::io::Result<u64> {
+    file.metadata().map(|_| 0)
 }
 
 /// Marks the file as that of `server`, unless it is another's.
@@ -52,6 +93,8 @@ fn create_private(path: &Path) -> std::io::Result<()> {
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    // The default holds fewer statements than the store has.
+    connection.set_prepared_statement_cache_capacity(32);
     // With anything less, a power cut can undo a commit. `fullfsync` matters on macOS only.
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")?;
     // Otherwise the log keeps the size of the largest transaction there has been.
@@ -59,21 +102,23 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-fn check_or_create_tables(connection: &Connection) -> Result<(), BoxError> {
+fn migrate(connection: &Connection) -> Result<(), BoxError> {
     let number = |query| connection.query_row(query, [], |row| row.get::<_, i32>(0));
     let is_empty = number("SELECT count(*) FROM sqlite_schema")? == 0;
-    match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-        (APPLICATION_ID, FORMAT) => Ok(()),
+    let format = match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
+        (APPLICATION_ID, FORMAT) => return Ok(()),
+        (APPLICATION_ID, format @ 1..FORMAT) => format,
         (APPLICATION_ID, format) => {
-            Err(format!("it has format {format}, and this release reads {FORMAT}; upgrade").into())
+            return Err(format!("it has format {format}, and this release reads {FORMAT}; upgrade").into());
         }
-        (0, 0) if is_empty => {
-            connection.execute_batch(include_str!("schema.sql"))?;
-            connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-            Ok(connection.pragma_update(None, "user_version", FORMAT)?)
-        }
-        _ => Err("it is another program's database; give tasks a file of their own".into()),
+        (0, 0) if is_empty => 0,
+        _ => return Err("it is another program's database; give tasks a file of their own".into()),
+    };
+    for migration in &MIGRATIONS[format as usize..] {
+        connection.execute_batch(migration)?;
     }
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    Ok(connection.pragma_update(None, "user_version", FORMAT)?)
 }
 
 /// SQLite does not wait for other processes here, as it does elsewhere.

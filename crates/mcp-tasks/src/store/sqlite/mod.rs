@@ -1,6 +1,7 @@
 //! The embedded store.
 
 mod file;
+mod queue;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -8,17 +9,22 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use file::Identity;
 use mcp_core::{BoxError, Error};
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use tokio::sync::Mutex;
 use writer::Writer;
 
-use super::{Admission, Claim, Lease, Phase, Record, Room, StoreFuture, TaskStore, millis, now};
+use super::demand::claim_any;
+use super::{
+    Admission, Claim, Demand, Eviction, Grant, Lease, OVERHEAD_BYTES, Phase, Record, Room, StoreFuture, TaskStore, now,
+};
 
 /// Keeps tasks in a SQLite file, which several processes on one machine may share. Clones share their connections.
 #[derive(Debug, Clone)]
 pub struct SqliteTaskStore {
     path: Arc<Path>,
+    identity: Identity,
     writer: Writer,
     reader: Arc<Mutex<Connection>>,
 }
@@ -31,7 +37,9 @@ impl SqliteTaskStore {
             // To SQLite, some relative names (`:memory:`, `file:x`) are not files.
             let path = std::path::absolute(path)?;
             let (writer, reader) = file::open(&path)?;
-            Ok(Self { path: path.into(), writer: Writer::start(writer)?, reader: Arc::new(Mutex::new(reader)) })
+            let identity = Identity::of(&path)?;
+            let writer = Writer::start(writer, identity.clone())?;
+            Ok(Self { path: path.into(), identity, writer, reader: Arc::new(Mutex::new(reader)) })
         };
         open().map_err(|error| cannot_open(path, error))
     }
@@ -47,21 +55,37 @@ impl SqliteTaskStore {
         query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, BoxError> {
         let connection = self.reader.clone().lock_owned().await;
-        Ok(tokio::task::spawn_blocking(move || query(&connection)).await??)
+        let identity = self.identity.clone();
+        let read = move || {
+            identity.check()?;
+            Ok(query(&connection)?)
+        };
+        tokio::task::spawn_blocking(read).await?
     }
 }
 
 impl TaskStore for SqliteTaskStore {
     fn create(&self, record: Record, call: String, room: Room) -> StoreFuture<'_, Admission> {
-        const ADD: &str = "INSERT INTO tasks (id, owner, epoch, phase, at, state) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        self.create_within(record, call, room, usize::MAX)
+    }
+
+    fn create_within(&self, record: Record, call: String, room: Room, max_bytes: usize) -> StoreFuture<'_, Admission> {
+        const ADD: &str = "INSERT INTO tasks (id, owner, epoch, phase, at, state, tool, bytes) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)";
+        let call = if matches!(record.phase, Phase::Ended { .. }) { None } else { Some(call) };
+        let bytes = integer(record.size_with(call.as_deref().unwrap_or_default()));
+        let tool = record.tool();
         Box::pin(self.writer.write(move |db| {
-            let admission = admit(db, &record, room)?;
-            if admission == Admission::Added {
-                let (phase, at) = columns_of(record.phase);
-                change(db, ADD, params![record.id, record.owner, integer(record.epoch), phase, at, record.state])?;
-                let call = (db.last_insert_rowid(), &call, phase);
-                change(db, "INSERT INTO calls SELECT ?1, ?2 WHERE ?3 != 'ended'", call)?;
+            let admission = admit(db, &record, room, integer(max_bytes) - bytes)?;
+            if admission != Admission::Added {
+                return Ok(admission);
             }
+            let Record { id, owner, epoch, phase, state } = &record;
+            let (phase, at) = columns_of(*phase);
+            change(db, ADD, params![id, owner, integer(*epoch), phase, at, state, tool, bytes])?;
+            if let Some(call) = &call {
+                change(db, "INSERT INTO calls VALUES (?1, ?2)", (db.last_insert_rowid(), call))?;
+            }
+            change(db, "UPDATE accounts SET places = ?2 WHERE owner = ?1", (owner, integer(room.per_owner)))?;
             Ok(admission)
         }))
     }
@@ -73,23 +97,37 @@ impl TaskStore for SqliteTaskStore {
     }
 
     fn replace(&self, record: Record) -> StoreFuture<'_, bool> {
+        const REPLACE: &str = "UPDATE tasks SET
+                epoch = epoch + 1, phase = ?3, at = ?4, state = ?5, tool = ?6, silent_claims = 0,
+                bytes = octet_length(?5) + iif(?3 = 'ended', ?7, bytes - octet_length(state)),
+                deferred = ?3 = 'queued' AND owner IS NOT NULL AND (deferred OR phase IN ('waiting', 'ended'))
+            WHERE id = ?1 AND epoch = ?2 RETURNING owner";
+        let tool = if record.phase == Phase::Queued { record.tool() } else { String::new() };
         Box::pin(self.writer.write(move |db| {
             let (phase, at) = columns_of(record.phase);
-            change(
-                db,
-                "UPDATE tasks SET epoch = epoch + 1, phase = ?3, at = ?4, state = ?5 WHERE id = ?1 AND epoch = ?2",
-                params![record.id, integer(record.epoch), phase, at, record.state],
-            )
+            let values =
+                params![record.id, integer(record.epoch), phase, at, record.state, tool, integer(OVERHEAD_BYTES)];
+            let replaced: Option<Option<String>> =
+                db.prepare_cached(REPLACE)?.query_row(values, |row| row.get(0)).optional()?;
+            if let Some(Some(owner)) = &replaced {
+                queue::admit_deferred(db, owner)?;
+            }
+            Ok(replaced.is_some())
         }))
     }
 
     fn claim(&self, limit: usize, lease: Duration) -> StoreFuture<'_, Vec<Claim>> {
+        Box::pin(claim_any(self, limit, lease))
+    }
+
+    fn claim_within(&self, demand: Demand) -> StoreFuture<'_, Vec<Grant>> {
         Box::pin(async move {
             // An idle worker does not take the write lock.
-            if self.read(move |db| due(db, 1, lease)).await?.is_empty() {
+            let probe = demand.clone();
+            if !self.read(move |db| queue::has_news_for(db, probe)).await? {
                 return Ok(Vec::new());
             }
-            self.writer.write(move |db| due(db, limit, lease)?.into_iter().map(|task| start(db, task)).collect()).await
+            self.writer.write(move |db| queue::claim(db, &demand)).await
         })
     }
 
@@ -104,7 +142,8 @@ impl TaskStore for SqliteTaskStore {
         Box::pin(self.writer.write(move |db| {
             change(
                 db,
-                "UPDATE tasks SET state = iif(?3 >= sequence, ?4, state), sequence = max(?3, sequence)
+                "UPDATE tasks SET state = iif(?3 >= sequence, ?4, state), sequence = max(?3, sequence),
+                    bytes = bytes + iif(?3 >= sequence, octet_length(?4) - octet_length(state), 0), silent_claims = 0
                  WHERE id = ?1 AND epoch = ?2 AND phase = 'running'",
                 (&lease.id, integer(lease.epoch), integer(sequence), &state),
             )
@@ -117,7 +156,11 @@ impl TaskStore for SqliteTaskStore {
         Box::pin(self.writer.write(move |db| {
             let held = db.prepare_cached(HELD)?.query_row((&lease.id, integer(lease.epoch)), |row| row.get(0));
             let Some::<i64>(number) = held.optional()? else { return Ok(false) };
-            change(db, ADD, (number, &key, &value)).map(|_| true)
+            if change(db, ADD, (number, &key, &value))? {
+                let growth = (number, integer(key.len() + value.len()));
+                change(db, "UPDATE tasks SET bytes = bytes + ?2 WHERE number = ?1", growth)?;
+            }
+            Ok(true)
         }))
     }
 
@@ -143,44 +186,39 @@ impl TaskStore for SqliteTaskStore {
             (SELECT number FROM tasks WHERE phase IN ('waiting', 'ended') AND at <= ?1 LIMIT ?2)";
         Box::pin(self.writer.write(move |db| db.prepare_cached(REMOVE)?.execute([integer(now), integer(limit)])))
     }
+
+    fn evict(&self, Eviction { owner, keep_bytes, until, limit }: Eviction) -> StoreFuture<'_, usize> {
+        const EVICT: &str = "DELETE FROM tasks
+            WHERE (SELECT bytes FROM accounts WHERE owner = coalesce(?1, '')) > ?2 AND number = (
+                SELECT number FROM tasks INDEXED BY evictable_tasks
+                WHERE (phase = 'ended' OR (phase = 'waiting' AND owner IS NULL)) AND owner IS ?1 AND at <= ?3
+                ORDER BY at LIMIT 1)";
+        Box::pin(self.writer.write(move |db| {
+            let mut removed = 0;
+            while removed < limit && change(db, EVICT, (&owner, integer(keep_bytes), integer(until)))? {
+                removed += 1;
+            }
+            Ok(removed)
+        }))
+    }
 }
 
 fn cannot_open(path: &Path, cause: BoxError) -> Error {
     Error::Setup(format!("cannot open the task store {path:?}: {cause}"))
 }
 
-fn admit(db: &Connection, record: &Record, room: Room) -> rusqlite::Result<Admission> {
+/// `other_bytes` is the most that the owner's other tasks may hold.
+fn admit(db: &Connection, record: &Record, room: Room, other_bytes: i64) -> rusqlite::Result<Admission> {
     const FULL: &str = "SELECT ?1 IS NOT NULL AND coalesce((SELECT working FROM owners WHERE owner = ?1), 0) >= ?2,
-        length >= ?3 FROM queue";
-    let bounds = (&record.owner, integer(room.per_owner), integer(room.queued));
-    let (owner, queue) = db.prepare_cached(FULL)?.query_row(bounds, |row| Ok((row.get(0)?, row.get(1)?)))?;
+        length >= ?3, EXISTS (SELECT 1 FROM accounts WHERE owner = coalesce(?1, '') AND bytes > ?4) FROM queue";
+    let bounds = (&record.owner, integer(room.per_owner), integer(room.queued), other_bytes);
+    let (owner, queue, quota) = db.prepare_cached(FULL)?.query_row(bounds, |row| row.try_into())?;
     Ok(match record.phase {
         Phase::Queued if owner => Admission::OwnerIsFull,
         Phase::Queued if queue => Admission::QueueIsFull,
+        _ if quota => Admission::OverQuota,
         _ => Admission::Added,
     })
-}
-
-/// The numbers of the tasks that are to be claimed next.
-fn due(db: &Connection, limit: usize, lease: Duration) -> rusqlite::Result<Vec<i64>> {
-    let mut oldest =
-        db.prepare_cached("SELECT number FROM tasks WHERE phase = ?1 AND at <= ?2 ORDER BY at LIMIT ?3")?;
-    let mut numbers = Vec::new();
-    for (phase, latest) in [("running", integer(now()) - integer(millis(lease))), ("queued", i64::MAX)] {
-        for number in oldest.query_map((phase, latest, integer(limit - numbers.len())), |row| row.get(0))? {
-            numbers.push(number?);
-        }
-    }
-    Ok(numbers)
-}
-
-fn start(db: &Connection, number: i64) -> rusqlite::Result<Claim> {
-    const START: &str =
-        "UPDATE tasks SET epoch = epoch + 1, sequence = 0, phase = 'running', at = ?2 WHERE number = ?1";
-    const READ: &str =
-        "SELECT id, owner, epoch, phase, at, state, call FROM tasks JOIN calls USING (number) WHERE number = ?1";
-    change(db, START, [number, integer(now())])?;
-    db.prepare_cached(READ)?.query_row([number], |row| Ok(Claim { record: record_of(row)?, call: row.get(6)? }))
 }
 
 /// Whether the statement changed a row.

@@ -4,6 +4,8 @@ use mcp_core::BoxError;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::{mpsc, oneshot};
 
+use super::file::Identity;
+
 /// The most writes in one transaction, and the most that are queued behind it. Further callers wait.
 const BATCH: usize = 512;
 
@@ -12,14 +14,12 @@ const BATCH: usize = 512;
 pub(super) struct Writer(mpsc::Sender<Box<dyn Write>>);
 
 impl Writer {
-    pub(super) fn start(mut connection: Connection) -> std::io::Result<Self> {
+    pub(super) fn start(mut connection: Connection, identity: Identity) -> std::io::Result<Self> {
         let (sender, mut receiver) = mpsc::channel::<Box<dyn Write>>(BATCH);
         std::thread::Builder::new().name("mcp-tasks-sqlite".into()).spawn(move || {
             let mut batch = Vec::new();
             while receiver.blocking_recv_many(&mut batch, BATCH) > 0 {
-                while !batch.is_empty() {
-                    settle_some(&mut connection, &mut batch);
-                }
+                settle(&mut connection, &identity, std::mem::take(&mut batch));
             }
         })?;
         Ok(Self(sender))
@@ -37,22 +37,27 @@ impl Writer {
     }
 }
 
-/// Commits the batch, or else takes out what failed. One write can fail alone, by being too large for SQLite or for the
-/// disk, and SQLite may then have rolled back the others. They are made again, in a transaction without it.
-fn settle_some(connection: &mut Connection, batch: &mut Vec<Box<dyn Write>>) {
-    let mut settled = 0..batch.len();
-    let outcome = connection.transaction_with_behavior(TransactionBehavior::Immediate).and_then(|transaction| {
-        for (index, write) in batch.iter_mut().enumerate() {
-            write.make(&transaction).inspect_err(|_| settled = index..index + 1)?;
-        }
+/// Commits the batch, or else each half of it by itself. So a write that is too large for the disk fails alone, although
+/// SQLite may notice only at another write or at the commit, and then rolls back them all.
+fn settle(connection: &mut Connection, identity: &Identity, mut batch: Vec<Box<dyn Write>>) {
+    let mut has_begun = false;
+    let committed = connection.transaction_with_behavior(TransactionBehavior::Immediate).and_then(|transaction| {
+        has_begun = true;
+        batch.iter_mut().try_for_each(|write| write.make(&transaction))?;
         transaction.commit()
     });
-    batch.drain(settled).for_each(|write| write.report(&outcome));
+    if committed.is_err() && has_begun && batch.len() > 1 {
+        let later = batch.split_off(batch.len() / 2);
+        settle(connection, identity, batch);
+        return settle(connection, identity, later);
+    }
+    let outcome = committed.map_err(|error| error.to_string()).and_then(|()| identity.check());
+    batch.into_iter().for_each(|write| write.report(&outcome));
 }
 
 trait Write: Send {
     fn make(&mut self, connection: &Connection) -> rusqlite::Result<()>;
-    fn report(self: Box<Self>, committed: &rusqlite::Result<()>);
+    fn report(self: Box<Self>, committed: &Result<(), String>);
 }
 
 struct Pending<F, T> {
@@ -67,10 +72,10 @@ impl<F: Fn(&Connection) -> rusqlite::Result<T> + Send, T: Send> Write for Pendin
         Ok(())
     }
 
-    fn report(self: Box<Self>, committed: &rusqlite::Result<()>) {
+    fn report(self: Box<Self>, committed: &Result<(), String>) {
         let _caller_left = self.caller.send(match committed {
             Ok(()) => Ok(self.value.expect("a committed write was made")),
-            Err(error) => Err(error.to_string().into()),
+            Err(error) => Err(error.as_str().into()),
         });
     }
 }

@@ -9,9 +9,12 @@
 //! # }
 //! ```
 
+mod fair;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+pub use fair::fair_task_store;
 use futures_util::future::join_all;
 
 use super::{Admission, Claim, Lease, Phase, Record, Room, StoreFuture, TaskStore};

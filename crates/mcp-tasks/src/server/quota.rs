@@ -1,0 +1,67 @@
+//! One caller's share of the store.
+
+use std::time::Duration;
+
+use mcp_core::BoxError;
+use mcp_core::server::Context;
+
+use super::TaskLimits;
+use super::ledger::Ledger;
+use super::worker::BATCH;
+use crate::store::{Eviction, SMALL_TASK_BYTES, millis};
+
+/// How long a result or a question is safe from eviction, so that its client has time to fetch it.
+const GRACE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy)]
+pub(super) struct Quota {
+    /// The most tasks that are queued or running.
+    pub(super) tasks: usize,
+    bytes: usize,
+    is_shared: bool,
+}
+
+impl Quota {
+    /// The local user has nobody to crowd out. Anonymous callers cannot be told apart, so they share one quota of
+    /// bytes, which keeps them from filling the store.
+    pub(super) fn of(ctx: &Context, limits: &TaskLimits) -> Self {
+        let bytes = limits.max_bytes_per_principal;
+        match ctx.principal() {
+            Some(_) => Self { tasks: limits.max_per_principal, bytes, is_shared: false },
+            None if ctx.is_local() => Self { tasks: usize::MAX, bytes: usize::MAX, is_shared: false },
+            None => Self { tasks: usize::MAX, bytes, is_shared: true },
+        }
+    }
+
+    /// The most that the owner may hold with a new task of this size. Large tasks leave a quarter for small ones.
+    pub(super) fn bytes_for(self, task_bytes: usize) -> usize {
+        if task_bytes > SMALL_TASK_BYTES { self.bytes - self.bytes / 4 } else { self.bytes }
+    }
+
+    /// Evicts the owner's idlest tasks for a new one. It frees a little more, so that the next need not do the same.
+    pub(super) async fn make_room(self, ledger: &Ledger, owner: &Option<String>, bytes: usize) -> Result<(), BoxError> {
+        let eviction = Eviction {
+            owner: owner.clone(),
+            keep_bytes: self.bytes_for(bytes).saturating_sub(bytes + self.bytes / 256),
+            until: (ledger.clock.now() + millis(ledger.limits.retention)).saturating_sub(millis(GRACE)),
+            limit: BATCH,
+        };
+        let mut evicted = 0;
+        loop {
+            let removed = ledger.store.evict(eviction.clone()).await?;
+            evicted += removed;
+            if removed < BATCH {
+                break;
+            }
+        }
+        if evicted > 0 {
+            tracing::warn!(evicted, "removed a caller's oldest tasks before their time (max_bytes_per_principal)");
+        }
+        Ok(())
+    }
+
+    pub(super) fn refusal(self) -> String {
+        let whose = if self.is_shared { "The tasks of callers who have not signed in" } else { "Your tasks" };
+        format!("{whose} leave no room for this one in {} bytes (max_bytes_per_principal)", self.bytes)
+    }
+}

@@ -1,0 +1,102 @@
+//! Choosing the tasks that a worker gets. The queue has a lane for each tool and size, and only their heads are read.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rusqlite::Connection;
+
+use super::{change, integer, record_of};
+use crate::store::{Claim, Condition, Demand, Grant, millis, now};
+
+/// When each tool was last served.
+type Served = BTreeMap<String, i64>;
+
+struct Candidate {
+    at: i64,
+    number: i64,
+    bytes: usize,
+    condition: Condition,
+}
+
+/// Whether a claim would change anything.
+pub(super) fn has_news_for(db: &Connection, mut demand: Demand) -> rusqlite::Result<bool> {
+    demand.tasks = demand.tasks.min(1);
+    let served = served(db)?;
+    Ok(tools_to_mark(&served, &demand).next().is_some() || !due(db, &served, demand)?.is_empty())
+}
+
+pub(super) fn claim(db: &Connection, demand: &Demand) -> rusqlite::Result<Vec<Grant>> {
+    const FORGET: &str = "DELETE FROM tools WHERE tool = ?1
+        AND NOT EXISTS (SELECT 1 FROM tasks INDEXED BY queued_tasks WHERE phase = 'queued' AND NOT deferred AND tool = ?1)
+        AND NOT EXISTS (SELECT 1 FROM tasks WHERE phase = 'running' AND tool = ?1)";
+    let served = served(db)?;
+    for tool in tools_to_mark(&served, demand) {
+        change(db, "UPDATE tools SET served = ?2 WHERE tool = ?1", (tool, integer(now())))?;
+        change(db, FORGET, [tool])?;
+    }
+    due(db, &served, demand.clone())?.into_iter().map(|task| start(db, task)).collect()
+}
+
+/// Lets the oldest deferred task of `owner` into the queue, if the owner has a place for it.
+pub(super) fn admit_deferred(db: &Connection, owner: &str) -> rusqlite::Result<bool> {
+    const ADMIT: &str = "UPDATE tasks SET deferred = 0, at = ?2
+        WHERE number = (SELECT number FROM tasks INDEXED BY deferred_tasks WHERE deferred AND owner = ?1 ORDER BY at LIMIT 1)
+        AND (SELECT working - accounts.deferred < places FROM owners JOIN accounts USING (owner) WHERE owner = ?1)";
+    change(db, ADMIT, (owner, integer(now())))
+}
+
+fn served(db: &Connection) -> rusqlite::Result<Served> {
+    db.prepare_cached("SELECT tool, served FROM tools")?.query_map([], |row| row.try_into())?.collect()
+}
+
+/// A mark costs a write, so it is renewed only a few times within the patience.
+fn tools_to_mark<'a>(served: &'a Served, demand: &'a Demand) -> impl Iterator<Item = &'a String> {
+    served.iter().filter(|(tool, at)| demand.serves(tool) && since(**at) > demand.patience / 4).map(|(tool, _)| tool)
+}
+
+/// The tasks that are to be claimed next.
+fn due(db: &Connection, served: &Served, mut demand: Demand) -> rusqlite::Result<Vec<Candidate>> {
+    const LAPSED: &str = "SELECT at, number, bytes, tool FROM tasks WHERE phase = 'running' AND at <= ?1 ORDER BY at";
+    const LANE: &str = "SELECT at, number, bytes FROM tasks INDEXED BY queued_tasks
+        WHERE phase = 'queued' AND NOT deferred AND tool = ?1 AND (bytes > 65536) = ?2 ORDER BY at LIMIT ?3";
+    let accepts = |tool: &str| demand.accepts(tool, served.get(tool).map_or(Duration::ZERO, |at| since(*at)));
+    let candidate =
+        |(at, number, bytes): (i64, i64, i64), condition| Candidate { at, number, bytes: bytes as usize, condition };
+
+    let mut line = Vec::new();
+    let latest = integer(now()) - integer(millis(demand.lease));
+    for row in db.prepare_cached(LAPSED)?.query_map([latest], |row| row.try_into())? {
+        let (at, number, bytes, tool): (_, _, _, String) = row?;
+        line.extend(accepts(&tool).map(|condition| candidate((at, number, bytes), condition)));
+    }
+    let lapsed = line.len();
+    for tool in served.keys() {
+        let Some(condition) = accepts(tool) else { continue };
+        for is_large in [false, true] {
+            let lane = (tool, is_large, integer(demand.tasks));
+            for row in db.prepare_cached(LANE)?.query_map(lane, |row| row.try_into())? {
+                line.push(candidate(row?, condition));
+            }
+        }
+    }
+    line[lapsed..].sort_by_key(|task| (task.at, task.number));
+    line.retain(|task| demand.take(task.bytes));
+    Ok(line)
+}
+
+fn start(db: &Connection, Candidate { number, bytes, condition, .. }: Candidate) -> rusqlite::Result<Grant> {
+    const START: &str = "UPDATE tasks
+        SET epoch = epoch + 1, sequence = 0, phase = 'running', at = ?2, silent_claims = silent_claims + 1
+        WHERE number = ?1";
+    const READ: &str = "SELECT id, owner, epoch, phase, at, state, call, silent_claims - 1
+        FROM tasks JOIN calls USING (number) WHERE number = ?1";
+    change(db, START, [number, integer(now())])?;
+    db.prepare_cached(READ)?.query_row([number], |row| {
+        let claim = Claim { record: record_of(row)?, call: row.get(6)? };
+        Ok(Grant { claim, bytes, silent_claims: row.get(7)?, condition })
+    })
+}
+
+fn since(time: i64) -> Duration {
+    Duration::from_millis(now().saturating_sub(time.cast_unsigned()))
+}
