@@ -29,8 +29,8 @@ fn nested() -> String {
 }
 
 /// The inside of an object.
-fn tiny_members() -> String {
-    (0..SIZE / 11).map(|number| format!(r#""{number:06}":0,"#)).collect::<String>() + r#""last":0"#
+fn tiny_members(size: usize) -> String {
+    (0..size / 11).map(|number| format!(r#""{number:06}":0,"#)).collect::<String>() + r#""last":0"#
 }
 
 fn rows(size: usize) -> String {
@@ -69,6 +69,17 @@ struct Wide {
 #[derive(Deserialize, JsonSchema)]
 struct Confirm {
     ok: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "type")]
+enum Shape {
+    Dot { x: u8, y: u8 },
+}
+
+#[mcp_tool]
+async fn tagged(data: Vec<Shape>) -> String {
+    data.iter().filter(|Shape::Dot { x, y }| x < y).count().to_string()
 }
 
 #[mcp_tool]
@@ -115,7 +126,7 @@ fn server() -> Server {
     let validated = Tool::new("validated", serde_json::from_value::<JsonObject>(schema).unwrap());
     let validated = ServerTool::from_schema(validated, |Unread {}, _| async { Ok("valid") });
     let tools = [tree_tool(), numbers_tool(), wide_tool(), map_tool(), constrained_tool(), confirm_tool()];
-    let tools: Primitives = tools.into_iter().chain([context_tool(), validated]).collect();
+    let tools: Primitives = tools.into_iter().chain([context_tool(), tagged_tool(), validated]).collect();
     Server::builder("counted", "1.0.0").add(tools).build().unwrap()
 }
 
@@ -152,7 +163,7 @@ fn assert_served(message: String, expected: &str) {
 fn arguments_that_would_grow_are_refused() {
     assert_served(call_with("tree", &nested()), LIMIT);
     assert_served(call_with("wide", &list_of("{}", SIZE)), LIMIT);
-    assert_served(call_with("map", &format!("{{{}}}", tiny_members())), LIMIT);
+    assert_served(call_with("map", &format!("{{{}}}", tiny_members(SIZE))), LIMIT);
 }
 
 #[test]
@@ -162,17 +173,20 @@ fn a_short_message_is_refused_long_before_its_allowance_is_spent() {
 
 #[test]
 fn arguments_are_validated_and_repaired_without_a_tree() {
-    const SHORT: usize = 256 << 10;
+    const SHORT: usize = 128 << 10;
     assert_served(call_with("validated", &list_of("[[[[0]]]]", SHORT)), r#""valid""#);
     assert_served(call_with("validated", &list_of("0", 2 * SHORT)), "data[0]");
-    assert_served(call_with("constrained", &rows(SHORT)), r#""2850""#);
-    assert_served(call_with("constrained", &rows(SHORT).replace("123456", r#""123456""#)), r#""2850""#);
-    assert_served(call_with("constrained", &rows(SHORT).replace("}]", r#"},{"id":0,"name":""}]"#)), "data[2850].id");
+    assert_served(call_with("constrained", &rows(SHORT)), r#""1425""#);
+    assert_served(call_with("constrained", &rows(SHORT).replace("123456", r#""123456""#)), r#""1425""#);
+    assert_served(call_with("constrained", &rows(SHORT).replace("}]", r#"},{"id":0,"name":""}]"#)), "data[1425].id");
 }
 
 #[test]
 fn many_unknown_names_are_refused() {
-    assert_served(call("confirm", &format!(r#""arguments":{{{}}},"#, tiny_members()), ""), "limit of 50000 names");
+    assert_served(
+        call("confirm", &format!(r#""arguments":{{{}}},"#, tiny_members(2 << 20)), ""),
+        "limit of 50000 names",
+    );
 }
 
 #[test]
@@ -185,7 +199,7 @@ fn a_tool_that_asks_ignores_junk_that_it_does_not_read() {
 fn answers_that_would_grow_are_refused() {
     let answer = format!(r#"{{"action":"accept","content":{{"ok":true,"junk":{}}}}}"#, nested());
     assert_served(call("confirm", &format!(r#""inputResponses":{{"confirm":{answer}}},"#), ""), LIMIT);
-    assert_served(call("confirm", &format!(r#""inputResponses":{{{}}},"#, tiny_members()), ""), LIMIT);
+    assert_served(call("confirm", &format!(r#""inputResponses":{{{}}},"#, tiny_members(1 << 20)), ""), LIMIT);
 }
 
 #[test]
@@ -208,6 +222,24 @@ fn ordinary_large_arguments_are_served() {
     assert!(reply.contains(&(SIZE / 2 + 1).to_string()), "{reply}");
     let reply = run(dispatch(server(), call_with("tree", &rows(4 << 20))));
     assert!(reply.contains(r#""45591""#), "{reply}");
+}
+
+#[test]
+fn a_buffer_that_serde_has_freed_is_not_counted() {
+    assert_served(call_with("tagged", &list_of(r#"{"type":"Dot","x":1,"y":2}"#, 27 * 59_999)), r#""60000""#);
+}
+
+#[test]
+fn the_members_of_a_batch_do_not_add_up_their_allowances() {
+    let parse = |member: &str, count: usize| {
+        Message::parse(list_of(member, (count - 1) * (member.len() + 1)).into(), Default::default())
+    };
+    let bloated = format!(r#"{{"jsonrpc":"2.0","id":1,"error":{{"code":1,"data":{}}}}}"#, list_of("[[[[0]]]]", 1000));
+    assert!(parse(&bloated, 1000).unwrap_err().error.message.contains(LIMIT));
+    let ordinary = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {
+        "name": "add", "arguments": {"terms": [1, 2, 3]}, "_meta": {"progressToken": 1},
+    }});
+    assert!(matches!(parse(&ordinary.to_string(), 10_000), Ok(Message::Batch(members)) if members.len() == 10_000));
 }
 
 /// A modern server that lists `tools`, and answers any other request with `outcome`, a `result` or `error` member.

@@ -19,9 +19,10 @@ pub(crate) struct Offer {
 
 impl Offer {
     pub(crate) fn new(label: &str, own: &Tool, is_taken: impl Fn(&str) -> bool) -> Result<Self, SchemaError> {
+        let input_schema = schema::portable_input_schema(&own.input_schema)?;
         let mut tool = own.clone();
         tool.name = names::of_tool(label, &own.name, is_taken);
-        tool.input_schema = schema::portable_input_schema(&own.input_schema)?;
+        tool.input_schema = input_schema;
         let own_arguments = rename_arguments(&mut tool.input_schema);
         Ok(Self { tool, own_name: own.name.clone(), own_arguments })
     }

@@ -1,5 +1,6 @@
 //! Messages as real programs write them, and as broken ones do.
 
+use mcp::types::meta;
 use mcp_tests::raw::{Request, Session, text};
 use serde_json::{Value, json};
 
@@ -124,4 +125,34 @@ fn what_is_not_json_is_told_so_and_a_panic_fails_its_request_alone() {
     let crashed = connection.ask(&Request::call("crash", json!({})));
     assert!(crashed["id"] == 1 && (crashed["error"].is_object() || crashed["result"]["isError"] == true), "{crashed}");
     assert_eq!(text(&connection.ask(&echo())), "hi");
+}
+
+/// Puts `size` bytes of nested arrays in the place of the string `JUNK`. As a tree, 4 MiB would pass the memory cap.
+fn bloated(request: Request, size: usize) -> Request {
+    request.edit(|body| body.replace(r#""JUNK""#, &format!("[{}0]", "[[[[0]]]],".repeat(size / 10))))
+}
+
+#[test]
+fn a_task_starts_without_its_bloated_meta() {
+    let server = server(&[]);
+    let meta = json!({"junk": "JUNK", meta::CLIENT_INFO: {"name": "agent", "version": "1", "junk": "JUNK"}});
+    let call = Request::modern("tools/call", json!({"name": "job", "arguments": {"seconds": 0}, "_meta": meta}));
+    let reply = server.connect().ask(&bloated(call, 4 << 20));
+    assert!(reply["result"]["taskId"].is_string(), "{reply}");
+}
+
+#[test]
+fn a_bloated_answer_fails_its_call_alone() {
+    let server = server(&[]);
+    let session = Session::open(&mut server.connect());
+    let result = json!({"action": "accept", "content": {"ok": true, "junk": "JUNK"}});
+    for (member, outcome) in [("result", result), ("error", json!({"code": 1, "message": "No.", "data": "JUNK"}))] {
+        let mut connection = server.connect();
+        connection.send(&session.call("confirm", json!({"item": "a"})));
+        let answer = session.post(json!({"id": connection.message().unwrap()["id"], member: outcome}));
+        assert_eq!(server.connect().send(&bloated(answer, 4 << 20)), 202);
+        let reply = connection.last_message().to_string();
+        assert!(reply.contains("(decoded size)"), "{reply}");
+    }
+    server.settles();
 }

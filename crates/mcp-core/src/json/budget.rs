@@ -5,7 +5,9 @@
 
 use std::cell::Cell;
 
-use super::DecodeError;
+use serde_json::Value;
+
+use super::{Cursor, DecodeError};
 
 /// With the message itself and a copy or two of its text, this keeps a message within 8 times its size.
 pub(crate) const GROWTH: usize = 4;
@@ -76,6 +78,25 @@ impl Budget {
     }
 }
 
+/// Fails if `text` would not fit its budget as a tree, counting a `Value` for each scalar, name and bracket.
+pub(crate) fn check_size_as_tree(text: &str) -> Result<(), DecodeError> {
+    let count = || {
+        let mut cursor = Cursor::new(text);
+        while let Some(first) = cursor.peek() {
+            let start = cursor.position();
+            match first {
+                b'[' | b'{' | b']' | b'}' => cursor.step_over_bracket(),
+                _ => drop(cursor.skip_value()),
+            }
+            advance(cursor.position() - start + 1);
+            if !ACCOUNT.with(|account| account.charge(size_of::<Value>())) {
+                break;
+            }
+        }
+    };
+    Budget::Params.spend(text.len(), count).map(drop)
+}
+
 /// Records that `bytes` of the text have been read.
 #[inline]
 pub(super) fn advance(bytes: usize) {
@@ -86,6 +107,12 @@ pub(super) fn advance(bytes: usize) {
 #[inline]
 pub(super) fn charge<E: serde::de::Error>(bytes: usize) -> Result<(), E> {
     if ACCOUNT.with(|account| account.charge(bytes)) { Ok(()) } else { Err(E::custom("the budget is spent")) }
+}
+
+/// Records that `bytes` which were charged have been freed.
+#[inline]
+pub(super) fn refund(bytes: usize) {
+    ACCOUNT.with(|account| account.spent.set(account.spent.get().saturating_sub(bytes)));
 }
 
 impl Account {

@@ -10,15 +10,20 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor};
 use serde_json::Value;
 
-use super::budget::{advance, charge};
+use super::budget::{advance, charge, refund};
 
 /// What an allocator adds to a block, and the smallest block that it gives.
 const BLOCK_OVERHEAD: usize = 16;
 const SMALLEST_BLOCK: usize = 32;
 
+/// An object with more members than this is a map, whose members stay, and not a struct on its way through a buffer.
+const MAX_FIELDS: usize = 32;
+
 thread_local! {
     /// The size of the struct that was read last. If its holder has less room than that, it is in a box.
     static LAST_STRUCT: Cell<usize> = const { Cell::new(0) };
+    /// What was charged for the members of the object that was read last, if they went into serde's own buffer.
+    static LAST_BUFFER: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Wraps a deserializer, and each seed and accessor that passes between it and the type.
@@ -107,13 +112,17 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for MeteredVisitor<V> {
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
         // A B-tree has room for 11 entries from the start, and a hash table for 3.
         let is_btree = size_of::<V::Value>() == size_of::<BTreeMap<(), ()>>();
-        let value = self.inner.visit_map(Parts::new(map, self.storage, if is_btree { 11 } else { 3 }));
+        let mut members = Parts::new(map, self.storage, if is_btree { 11 } else { 3 });
+        let value = self.inner.visit_map(&mut members);
+        let Room { is_buffer, length, bytes, .. } = members.room;
+        LAST_BUFFER.set(if is_buffer && length <= MAX_FIELDS { bytes } else { 0 });
         LAST_STRUCT.set(if self.storage == Storage::Tree { 0 } else { size_of::<V::Value>() });
         value
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
         let value = self.inner.visit_seq(Parts::new(items, self.storage, 4));
+        LAST_BUFFER.set(0);
         LAST_STRUCT.set(if self.storage == Storage::Inline { size_of::<V::Value>() } else { 0 });
         value
     }
@@ -166,20 +175,35 @@ struct Room {
     first_capacity: usize,
     capacity: usize,
     length: usize,
+    bytes: usize,
+    /// Whether it holds values in serde's own buffer.
+    is_buffer: bool,
 }
 
 impl<A> Parts<A> {
     #[inline]
     fn new(inner: A, storage: Storage, first_capacity: usize) -> Self {
         advance(2);
-        Self { inner, room: Room { storage, first_capacity, capacity: 0, length: 0 }, key_bytes: 0 }
+        Self {
+            inner,
+            room: Room { storage, first_capacity, capacity: 0, length: 0, bytes: 0, is_buffer: false },
+            key_bytes: 0,
+        }
     }
 }
 
 impl Room {
-    /// The memory that one more value of `value_bytes` takes, if its slot has `other_bytes` besides.
+    /// The memory that one more `T` takes, if its slot has `other_bytes` besides.
     #[inline]
-    fn add(&mut self, value_bytes: usize, other_bytes: usize) -> usize {
+    fn add<T>(&mut self, other_bytes: usize) -> usize {
+        // A tagged or untagged enum, or a struct with a flattened field, frees its buffer once it has been read.
+        let last_buffer = LAST_BUFFER.take();
+        if is_serde_buffer::<T>() {
+            self.is_buffer = true;
+        } else {
+            refund(last_buffer);
+        }
+        let value_bytes = size_of::<T>();
         let last_struct = LAST_STRUCT.take();
         let boxed = if last_struct > value_bytes { last_struct + BLOCK_OVERHEAD } else { 0 };
         match self.storage {
@@ -202,8 +226,17 @@ impl Room {
             capacity => capacity.next_power_of_two(),
         };
         self.capacity += added;
-        added * slot_bytes + BLOCK_OVERHEAD
+        let bytes = added * slot_bytes + BLOCK_OVERHEAD;
+        self.bytes += bytes;
+        bytes
     }
+}
+
+/// The type is private to serde, so only its name tells. Were that to change, the estimate would only be higher.
+#[inline]
+fn is_serde_buffer<T>() -> bool {
+    let name = std::any::type_name::<T>();
+    std::mem::needs_drop::<T>() && (name.starts_with("serde_core::") || name.starts_with("serde::"))
 }
 
 impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Parts<A> {
@@ -213,7 +246,7 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Parts<A> {
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Self::Error> {
         let item = self.inner.next_element_seed(Metered(seed))?;
         if item.is_some() {
-            charge(self.room.add(size_of::<S::Value>(), 0))?;
+            charge(self.room.add::<S::Value>(0))?;
         }
         Ok(item)
     }
@@ -237,7 +270,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Parts<A> {
         /// A hash, and a place in the table.
         const INDEX_BYTES: usize = 20;
         let value = self.inner.next_value_seed(Metered(seed))?;
-        charge(self.room.add(size_of::<S::Value>(), self.key_bytes + INDEX_BYTES))?;
+        charge(self.room.add::<S::Value>(self.key_bytes + INDEX_BYTES))?;
         Ok(value)
     }
 }
@@ -248,6 +281,7 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Metered<S> {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         LAST_STRUCT.set(0);
+        LAST_BUFFER.set(0);
         self.0.deserialize(Metered(deserializer))
     }
 }

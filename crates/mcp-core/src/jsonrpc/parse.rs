@@ -104,6 +104,8 @@ fn batch(text: &ByteString) -> Result<Message, InvalidMessage> {
     let problem = match serde_json::Deserializer::from_str(text).deserialize_seq(FirstMembers) {
         Err(_) => format!("Invalid request: the batch is longer than the limit of {MAX_BATCH}"),
         Ok(members) if members.is_empty() => "Invalid request: the batch is empty".to_owned(),
+        // Each member is decoded with an allowance of its own, and those must not add up.
+        Ok(_) if let Err(error) = json::check_size_as_tree(text) => format!("Invalid request: the batch has {error}"),
         Ok(members) => {
             return Ok(Message::Batch(
                 members.iter().map(|member| text.slice_ref(member.get()).into_bytes()).collect(),

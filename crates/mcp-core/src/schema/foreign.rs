@@ -1,5 +1,7 @@
 //! Rewrites the input schema of someone else's tool into one that model providers accept.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::portable::{append_description, simplify};
@@ -39,9 +41,13 @@ impl Inliner<'_> {
     fn expand(&mut self, reference: &str, levels: usize) -> Option<JsonObject> {
         let target = walk::resolve(self.root, reference).filter(|_| self.bytes <= MAX_BYTES)?;
         let is_used = |keyword: &str| !["$defs", "definitions"].contains(&keyword);
-        let mut copy: JsonObject =
-            target.iter().filter(|(keyword, _)| is_used(keyword)).map(|(k, v)| (k.clone(), v.clone())).collect();
-        self.bytes += serde_json::to_vec(&copy).map_or(0, |text| text.len());
+        let used = || target.iter().filter(|(keyword, _)| is_used(keyword));
+        // The size is checked first, since a copy takes many times as much.
+        self.bytes += serde_json::to_vec(&used().collect::<BTreeMap<_, _>>()).map_or(0, |text| text.len());
+        if self.bytes > MAX_BYTES {
+            return None;
+        }
+        let mut copy: JsonObject = used().map(|(keyword, value)| (keyword.clone(), value.clone())).collect();
         let levels = levels.checked_sub(depth(&copy))?;
         self.trail.push(reference.to_owned());
         walk::edit_all(&mut copy, &mut |schema| {

@@ -9,11 +9,11 @@ use tokio::sync::oneshot;
 use super::journal::{Recorded, canonical_text, fingerprint};
 use super::run::{Ask, Entry};
 use super::{InputError, replay};
-use crate::json::{DecodeError, JsonObject, RawJson};
+use crate::json::{Budget, DecodeError, JsonObject, RawJson};
 use crate::schema::{Checker, SchemaError};
 use crate::server::tool_error::Failure;
 use crate::server::{Context, ToolError, era};
-use crate::types::{ElicitAction, ElicitFormParams, ElicitParams, ElicitResult, InputRequest, ListRootsResult, Root};
+use crate::types::{ElicitAction, ElicitFormParams, ElicitResult, InputRequest, ListRootsResult, Root};
 
 impl Context {
     /// Asks the user to fill in a form with the fields of `T`.
@@ -81,7 +81,7 @@ impl Context {
     /// The client's answer to the request under `key` in the previous round, if it gave one.
     pub fn input_response<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, InputError> {
         let answer = self.state().input.journal.latest_answer(key).cloned();
-        answer.map(|answer| parse_answer(key, &answer)).transpose()
+        answer.map(|answer| parse_answer(key, &answer, Budget::Params)).transpose()
     }
 
     /// The state given to [`Self::input_required`] in an earlier round.
@@ -97,7 +97,8 @@ impl Context {
     ) -> Result<T, InputError> {
         let checker = checker.map_err(|error| InputError::Misuse(format!("the form {key:?}: {error}")))?;
         let form = ElicitFormParams::new(message, checker.schema().clone());
-        let content = accepted(self.ask(key, InputRequest::Elicit(ElicitParams::Form(form))).await?)?;
+        // A form is flat, so its answer has no use for a large tree.
+        let content = accepted(self.ask_within(key, form.into(), Budget::Metadata).await?)?;
         checker.decode(RawJson::from(content).as_str()).map_err(|error| invalid(key, error))
     }
 
@@ -105,6 +106,15 @@ impl Context {
     ///
     /// This suits a handler that passes on another server's questions. Others use [`elicit`](Self::elicit) and its kin.
     pub async fn ask<T: DeserializeOwned>(&self, key: &str, request: InputRequest) -> Result<T, InputError> {
+        self.ask_within(key, request, Budget::Params).await
+    }
+
+    async fn ask_within<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        request: InputRequest,
+        budget: Budget,
+    ) -> Result<T, InputError> {
         let request = era::lower_ask(self, key, request).map_err(InputError::Unsupported)?;
         let (fingerprint, bytes) = {
             let text = canonical_text(&request);
@@ -117,7 +127,7 @@ impl Context {
             run.claim(Entry::Ask, key)?;
             let earlier_steps = run.earlier_steps;
             match input.journal.look_up(key, &fingerprint, earlier_steps) {
-                Recorded::Answer(answer) => return parse_answer(key, &answer.map_err(InputError::Refused)?),
+                Recorded::Answer(answer) => return parse_answer(key, &answer.map_err(InputError::Refused)?, budget),
                 // The ask is queued all the same, so that the handler stays here until it is dropped.
                 Recorded::Conflict => input.run()?.fail(replay::question_changed(key)),
                 Recorded::Nothing => {}
@@ -127,8 +137,10 @@ impl Context {
             run.wake_driver();
         }
         let answer = answered.await.map_err(|_| InputError::Ended)?;
-        let value =
-            answer.as_ref().map_err(|error| InputError::Refused(error.clone())).and_then(|it| parse_answer(key, it));
+        let value = answer
+            .as_ref()
+            .map_err(|error| InputError::Refused(error.clone()))
+            .and_then(|it| parse_answer(key, it, budget));
         let input = &mut self.state().input;
         input.journal.record(key, fingerprint, answer, input.recorded_steps());
         value
@@ -145,8 +157,8 @@ pub(super) fn accepted(result: ElicitResult) -> Result<JsonObject, InputError> {
     }
 }
 
-fn parse_answer<T: DeserializeOwned>(key: &str, answer: &RawJson) -> Result<T, InputError> {
-    answer.parse().map_err(|error| invalid(key, error))
+fn parse_answer<T: DeserializeOwned>(key: &str, answer: &RawJson, budget: Budget) -> Result<T, InputError> {
+    answer.parse_within(budget).map_err(|error| invalid(key, error))
 }
 
 fn invalid(key: &str, error: DecodeError) -> InputError {
