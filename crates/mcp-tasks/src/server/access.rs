@@ -9,7 +9,7 @@ use crate::audit;
 use crate::store::Record;
 
 /// No principal's stored owner or key looks like this, since they start with `@` or a digit.
-const LOCAL_USER: &str = "local";
+pub(super) const LOCAL_USER: &str = "local";
 
 /// What the caller's new tasks are stored under. `None` for an anonymous caller, whose only proof is the task's id.
 pub(super) fn owner_of(ctx: &Context) -> Option<&str> {

@@ -8,7 +8,6 @@ use serde_json::json;
 use super::access::owner_of;
 use super::call::SavedCall;
 use super::ledger::Entry;
-use super::quota::Quota;
 use super::state::{Event, State};
 use super::{Routes, id, legacy, modern, tool};
 use crate::protocol::{TASK, TaskSupport};
@@ -58,7 +57,7 @@ impl Routes {
         if let Some(result) = early_result {
             entry.state.apply(Event::Returned(result.with_result_type("complete")), self.ledger.clock.now());
         }
-        self.ledger.create(&entry, &SavedCall::of(ctx, &self.kept_meta)?, Quota::of(ctx, &self.ledger.limits)).await?;
+        self.ledger.create(&entry, &SavedCall::of(ctx, &self.kept_meta)?).await?;
         if !is_modern {
             return Reply::new(json!({ TASK: legacy::view(&self.ledger, seed) }));
         }

@@ -17,7 +17,7 @@ use super::hints::{Hint, hint};
 use super::leases::Leases;
 use super::load::Load;
 use super::poller::Poller;
-use super::quota::Quota;
+use super::quota::{Quota, admit_answers};
 use super::state::{Event, Stage, State};
 use crate::audit;
 use crate::protocol::Task;
@@ -57,7 +57,8 @@ impl Ledger {
         }
     }
 
-    pub(super) async fn create(&self, entry: &Entry, call: &impl Serialize, quota: Quota) -> Result<(), RpcError> {
+    pub(super) async fn create(&self, entry: &Entry, call: &impl Serialize) -> Result<(), RpcError> {
+        let quota = Quota::of(entry.owner.as_deref(), &self.limits);
         let room = Room { queued: self.limits.max_queued, per_owner: quota.tasks };
         let mut has_made_room = false;
         let refusal = loop {
@@ -89,6 +90,9 @@ impl Ledger {
         mut entry: Entry,
         event: Event,
     ) -> Result<(Entry, bool), RpcError> {
+        if let Event::Answered(answers) = &event {
+            admit_answers(self, &entry.owner, answers).await?;
+        }
         while entry.state.apply(event.clone(), self.clock.now()) {
             if self.replace(server, &entry).await.map_err(unavailable)? {
                 entry.expires_at = self.phase_of(&entry.state).expiry();

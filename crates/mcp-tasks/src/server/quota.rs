@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use mcp_core::BoxError;
-use mcp_core::server::Context;
+use mcp_core::jsonrpc::RpcError;
 
 use super::TaskLimits;
-use super::ledger::Ledger;
+use super::access::LOCAL_USER;
+use super::ledger::{Ledger, unavailable};
+use super::state::Answer;
 use super::worker::BATCH;
 use crate::store::{Eviction, SMALL_TASK_BYTES, millis};
 
 /// How long a result or a question is safe from eviction, so that its client has time to fetch it.
 const GRACE: Duration = Duration::from_secs(60);
+/// Answers of up to this size are always taken, so that a caller who is at the bound can still finish a dialog.
+const SHORT_ANSWER_BYTES: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Quota {
@@ -24,11 +28,11 @@ pub(super) struct Quota {
 impl Quota {
     /// The local user has nobody to crowd out. Anonymous callers cannot be told apart, so they share one quota of
     /// bytes, which keeps them from filling the store.
-    pub(super) fn of(ctx: &Context, limits: &TaskLimits) -> Self {
+    pub(super) fn of(owner: Option<&str>, limits: &TaskLimits) -> Self {
         let bytes = limits.max_bytes_per_principal;
-        match ctx.principal() {
+        match owner {
+            Some(LOCAL_USER) => Self { tasks: usize::MAX, bytes: usize::MAX, is_shared: false },
             Some(_) => Self { tasks: limits.max_per_principal, bytes, is_shared: false },
-            None if ctx.is_local() => Self { tasks: usize::MAX, bytes: usize::MAX, is_shared: false },
             None => Self { tasks: usize::MAX, bytes, is_shared: true },
         }
     }
@@ -62,6 +66,25 @@ impl Quota {
 
     pub(super) fn refusal(self) -> String {
         let whose = if self.is_shared { "The tasks of callers who have not signed in" } else { "Your tasks" };
-        format!("{whose} leave no room for this one in {} bytes (max_bytes_per_principal)", self.bytes)
+        format!("{whose} leave no room for this in {} bytes (max_bytes_per_principal)", self.bytes)
     }
+}
+
+/// Refuses answers that would take their owner past the quota. The task goes on waiting.
+pub(super) async fn admit_answers(ledger: &Ledger, owner: &Option<String>, answers: &[Answer]) -> Result<(), RpcError> {
+    let size_of = |(_, answer): &Answer| match answer {
+        Ok(content) => content.as_str().len(),
+        Err(error) => serde_json::to_string(error).map_or(0, |text| text.len()),
+    };
+    let bytes: usize = answers.iter().map(size_of).sum();
+    let quota = Quota::of(owner.as_deref(), &ledger.limits);
+    let fits = async || {
+        let held = ledger.store.bytes_held(owner.clone()).await.map_err(unavailable)?;
+        Ok::<_, RpcError>(held + bytes <= quota.bytes_for(bytes))
+    };
+    if bytes <= SHORT_ANSWER_BYTES || fits().await? {
+        return Ok(());
+    }
+    quota.make_room(ledger, owner, bytes).await.map_err(unavailable)?;
+    if fits().await? { Ok(()) } else { Err(RpcError::busy(quota.refusal())) }
 }

@@ -89,6 +89,14 @@ pub trait TaskStore: Send + Sync + 'static {
         self.create(record, call, room)
     }
 
+    /// How many bytes the tasks of `owner` hold, as [`create_within`](Self::create_within) counts them.
+    ///
+    /// The default is 0.
+    fn bytes_held(&self, owner: Option<String>) -> StoreFuture<'_, usize> {
+        let _ = owner;
+        Box::pin(async { Ok(0) })
+    }
+
     /// Removes the tasks that `eviction` names, soonest to expire first, and says how many.
     ///
     /// The default removes none.
@@ -327,6 +335,10 @@ impl<S: TaskStore + ?Sized> TaskStore for Arc<S> {
 
     fn evict(&self, eviction: Eviction) -> StoreFuture<'_, usize> {
         (**self).evict(eviction)
+    }
+
+    fn bytes_held(&self, owner: Option<String>) -> StoreFuture<'_, usize> {
+        (**self).bytes_held(owner)
     }
 
     fn claim_within(&self, demand: Demand) -> StoreFuture<'_, Vec<Grant>> {

@@ -140,10 +140,14 @@ async fn tasks_that_are_answered_together_keep_to_their_owners_places() {
                 Ok(())
             }
         });
-        let server = server([slow.replay(replays), confirm()]);
+        let tasks = Tasks::new(MemoryTaskStore::new()).limits(|limits| {
+            limits.max_running = 25;
+            limits.max_per_principal = 10;
+        });
+        let server = builder(tasks, [slow.replay(replays), confirm()]).build().unwrap();
         let greedy = sign_in(&server, MODERN, user("user-a")).await;
         let mut parked = Vec::new();
-        for _ in 0..400 {
+        for _ in 0..40 {
             let task = start(&greedy, "slow", json!({})).await;
             reaches(&task, TaskStatus::InputRequired).await;
             parked.push(task);
@@ -154,7 +158,7 @@ async fn tasks_that_are_answered_together_keep_to_their_owners_places() {
         let other = sign_in(&server, MODERN, user("user-b")).await;
         assert_eq!(other.call("confirm", ()).await.unwrap().text(), "true");
         sleep(10 * SECOND).await;
-        assert_eq!(log.lines().len(), 100);
+        assert_eq!(log.lines().len(), 10);
         sleep(240 * SECOND).await;
         for task in &parked {
             assert_eq!(task.get().await.unwrap().status, TaskStatus::Completed);
@@ -176,6 +180,25 @@ async fn a_callers_large_tasks_leave_room_for_small_ones_and_for_others() {
         start(&sign_in(&server, MODERN, user("user-b")).await, "upload", data(MIB)).await;
         first.cancel().await.unwrap();
         start(&client, "upload", data(MIB)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_answer_counts_against_the_quota_and_can_be_given_again() {
+    let ask = tool("ask", async |ctx| Ok(ctx.elicit::<Upload>("data", "Data?").await?.data.len().to_string()));
+    let tasks = Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.max_bytes_per_principal = 10_000);
+    let client = sign_in(&builder(tasks, ask).build().unwrap(), MODERN, user("user-a")).await;
+    for length in [5000, 1] {
+        let task = start(&client, "ask", json!({})).await;
+        reaches(&task, TaskStatus::InputRequired).await;
+        let answer = |length| {
+            let answers = json!({"data": {"action": "accept", "content": data(length)}});
+            send(&client, "tasks/update", json!({"taskId": task.id(), "inputResponses": answers}))
+        };
+        let error = answer(9000).await.unwrap_err();
+        assert!(error.code == ErrorCode::BUSY && error.message.contains("max_bytes_per_principal"), "{error}");
+        answer(length).await.unwrap();
+        assert_eq!(task.result().await.unwrap().text(), length.to_string());
     }
 }
 

@@ -122,6 +122,8 @@ impl Suite<'_> {
         let admissions = join_all(racers).await;
         let count = |admission| admissions.iter().filter(|it| **it == admission).count();
         assert_eq!((count(Admission::Added), count(Admission::OverQuota)), (5, 15), "the bound holds under a race");
+        assert_eq!(ok(self.b.bytes_held(Some("owner".into()))).await, 5000, "the store knows what an owner holds");
+        assert_eq!(ok(self.b.bytes_held(None)).await, 0, "owners are apart");
         assert_eq!(create(0, sized(ended("huge", 1), 9000)).await, Admission::Added, "an owner's only task fits");
         assert_eq!(create(0, queued("extra")).await, Admission::OverQuota, "ended and ownerless tasks count");
         assert!(ok(self.a.replace(ended("huge", 1))).await, "a task can shrink");

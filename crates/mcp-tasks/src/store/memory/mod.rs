@@ -84,6 +84,10 @@ impl TaskStore for MemoryTaskStore {
         self.with(move |tables| tables.remove_expired(now, limit))
     }
 
+    fn bytes_held(&self, owner: Option<String>) -> StoreFuture<'_, usize> {
+        self.with(move |tables| tables.bytes_held(&owner))
+    }
+
     fn evict(&self, eviction: Eviction) -> StoreFuture<'_, usize> {
         self.with(move |tables| tables.evict(&eviction))
     }

@@ -149,6 +149,10 @@ impl Tables {
         self.remove_each(limit, |tables| tables.expiring.first().filter(|(until, _)| *until <= now))
     }
 
+    pub(super) fn bytes_held(&self, owner: &Option<String>) -> usize {
+        self.accounts.get(owner).map_or(0, |account| account.bytes)
+    }
+
     pub(super) fn evict(&mut self, eviction: &Eviction) -> usize {
         self.remove_each(eviction.limit, |tables| {
             let account = tables.accounts.get(&eviction.owner).filter(|account| account.bytes > eviction.keep_bytes)?;

@@ -127,6 +127,10 @@ impl TaskStore for RedisTaskStore {
         Box::pin(self.0.run("remove_expired", (now, count(limit))))
     }
 
+    fn bytes_held(&self, owner: Option<String>) -> StoreFuture<'_, usize> {
+        Box::pin(self.0.run("bytes_held", owner))
+    }
+
     fn evict(&self, Eviction { owner, keep_bytes, until, limit }: Eviction) -> StoreFuture<'_, usize> {
         Box::pin(self.0.run("evict", (keep_bytes, until, count(limit), owner)))
     }

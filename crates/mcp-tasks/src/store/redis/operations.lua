@@ -288,6 +288,8 @@ function operations.evict(keep_bytes, latest, limit, owner)
   return #ids
 end
 
+operations.bytes_held = bytes_held
+
 function operations.now() return now end
 
 check_history(tonumber(ARGV[1]), ARGV[2] == '1')

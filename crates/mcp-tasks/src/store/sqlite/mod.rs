@@ -187,6 +187,13 @@ impl TaskStore for SqliteTaskStore {
         Box::pin(self.writer.write(move |db| db.prepare_cached(REMOVE)?.execute([integer(now), integer(limit)])))
     }
 
+    fn bytes_held(&self, owner: Option<String>) -> StoreFuture<'_, usize> {
+        const HELD: &str = "SELECT coalesce(sum(bytes), 0) FROM accounts WHERE owner = coalesce(?1, '')";
+        Box::pin(
+            self.read(move |db| db.prepare_cached(HELD)?.query_row([owner], |row| Ok(row.get::<_, i64>(0)? as usize))),
+        )
+    }
+
     fn evict(&self, Eviction { owner, keep_bytes, until, limit }: Eviction) -> StoreFuture<'_, usize> {
         const EVICT: &str = "DELETE FROM tasks
             WHERE (SELECT bytes FROM accounts WHERE owner = coalesce(?1, '')) > ?2 AND number = (
