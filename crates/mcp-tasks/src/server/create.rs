@@ -57,7 +57,13 @@ impl Routes {
         if let Some(result) = early_result {
             entry.state.apply(Event::Returned(result.with_result_type("complete")), self.ledger.clock.now());
         }
-        self.ledger.create(&entry, &SavedCall::of(ctx, &self.kept_meta)?).await?;
+        if let Err(error) = self.ledger.create(&entry, &SavedCall::of(ctx, &self.kept_meta)?).await {
+            // After any other error the task may have been stored.
+            if error.code == ErrorCode::BUSY {
+                ctx.unprepare();
+            }
+            return Err(error);
+        }
         if !is_modern {
             return Reply::new(json!({ TASK: legacy::view(&self.ledger, seed) }));
         }
