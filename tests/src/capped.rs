@@ -12,7 +12,7 @@ use crate::raw::{Connection, Request, Session, text};
 use crate::{PATIENCE, Program, free_address};
 
 /// `RLIMIT_DATA`, which counts memory that is reserved as well as what is used.
-const CAP_KIB: usize = 512 << 10;
+const CAP_MIB: usize = 512;
 
 /// What a server process holds.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -25,11 +25,15 @@ pub struct Usage {
     pub endless_calls: usize,
     /// Resident memory that no file backs.
     pub resident_kib: usize,
+    /// The most memory that has been resident.
+    pub peak_kib: usize,
+    /// What counts towards `max_memory_bytes`, with the call that asks.
+    pub charged_bytes: usize,
 }
 
 impl Usage {
-    fn counts(&self) -> [usize; 3] {
-        [self.descriptors, self.tasks, self.endless_calls]
+    fn counts(&self) -> [usize; 4] {
+        [self.descriptors, self.tasks, self.endless_calls, self.charged_bytes]
     }
 }
 
@@ -44,8 +48,13 @@ pub struct CappedServer {
 impl CappedServer {
     /// Starts `executable serve`, with `variables` as its configuration.
     pub fn start(executable: impl AsRef<OsStr>, variables: &[(&str, &str)]) -> Self {
+        Self::with_cap(CAP_MIB, executable, variables)
+    }
+
+    /// The same under another cap.
+    pub fn with_cap(mebibytes: usize, executable: impl AsRef<OsStr>, variables: &[(&str, &str)]) -> Self {
         let (mut command, address) = (Command::new("sh"), free_address());
-        command.arg("-c").arg(format!(r#"ulimit -d {CAP_KIB} && exec "$0" serve {address}"#)).arg(executable);
+        command.arg("-c").arg(format!(r#"ulimit -d {} && exec "$0" serve {address}"#, mebibytes << 10)).arg(executable);
         let mut program = Program::start(command.envs(variables.iter().copied()));
         // It is asked on its first connection, since an earlier one might still be counted.
         let mut connection = Connection::over(program.connect(address));
@@ -62,6 +71,20 @@ impl CappedServer {
     /// A new connection.
     pub fn connect(&self) -> Connection {
         Connection::open(self.address)
+    }
+
+    /// A new connection from the loopback address that ends in `host`, which the server takes for another caller.
+    pub fn connect_from(&self, host: u8) -> Connection {
+        // The standard library cannot choose the address that a connection comes from.
+        let connect = async {
+            let socket = tokio::net::TcpSocket::new_v4()?;
+            socket.bind(([127, 0, 0, host], 0).into())?;
+            socket.connect(self.address).await?.into_std()
+        };
+        let socket =
+            tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(connect).unwrap();
+        socket.set_nonblocking(false).unwrap();
+        Connection::over(socket)
     }
 
     /// Asks on a new connection, which also shows that the server takes other callers.
@@ -82,11 +105,21 @@ impl CappedServer {
         }
     }
 
-    /// Waits until it has let go of every descriptor, task and call.
+    /// Waits until it has let go of every descriptor, task, call and charge.
     pub fn settles(&self) -> Usage {
         let is_at_rest =
             |usage: &Usage| usage.counts().iter().zip(self.at_rest.counts()).all(|(&now, then)| now <= then);
         self.until("the server is at rest", is_at_rest)
+    }
+}
+
+/// Lets this process, and the servers that it starts, have more than the usual 1,024 descriptors.
+pub fn raise_descriptor_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     }
 }
 

@@ -12,7 +12,7 @@ mod ports;
 mod program;
 mod replicas;
 
-pub use capped::{CappedServer, Usage};
+pub use capped::{CappedServer, Usage, raise_descriptor_limit};
 pub use conformance::Conformance;
 pub use ports::free_address;
 pub use program::{HttpProgram, PATIENCE, Program, eventually};

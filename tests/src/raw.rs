@@ -65,7 +65,8 @@ impl Request {
         self.clone().header("content-length", self.body.len()).head() + &self.body
     }
 
-    fn post(mut message: Value) -> Self {
+    /// Any message, with no header that names a revision or a session.
+    pub fn post(mut message: Value) -> Self {
         message["jsonrpc"] = "2.0".into();
         let request = Self { method: "POST", headers: Vec::new(), body: message.to_string() };
         request.header("content-type", "application/json").header("accept", "application/json, text/event-stream")
@@ -77,20 +78,29 @@ fn call_params(tool: &str, arguments: Value) -> Value {
 }
 
 /// A session of a legacy client that can be asked.
-pub struct Session(String);
+pub struct Session {
+    id: String,
+    revision: &'static str,
+}
 
 impl Session {
     /// Sends `initialize`.
     pub fn open(connection: &mut Connection) -> Self {
+        Self::open_for(connection, LEGACY)
+    }
+
+    /// The same for another revision than the last legacy one.
+    pub fn open_for(connection: &mut Connection, revision: &'static str) -> Self {
         let info = json!({"name": "agent", "version": "1"});
-        let params = json!({"protocolVersion": LEGACY, "capabilities": {"elicitation": {}}, "clientInfo": info});
+        let params = json!({"protocolVersion": revision, "capabilities": {"elicitation": {}}, "clientInfo": info});
         let reply = connection.ask(&Request::post(json!({"id": 1, "method": "initialize", "params": params})));
-        Self(connection.header("mcp-session-id").unwrap_or_else(|| panic!("no session: {reply}")).into())
+        let id = connection.header("mcp-session-id").unwrap_or_else(|| panic!("no session: {reply}"));
+        Self { id: id.into(), revision }
     }
 
     /// Any message.
     pub fn post(&self, message: Value) -> Request {
-        Request::post(message).header("mcp-session-id", &self.0).header("mcp-protocol-version", LEGACY)
+        Request::post(message).header("mcp-session-id", &self.id).header("mcp-protocol-version", self.revision)
     }
 
     /// A call that asks for progress.
@@ -152,12 +162,17 @@ impl Connection {
         self.last_message()
     }
 
-    /// Begins to read the next response.
-    pub fn status(&mut self) -> u16 {
+    /// Reads the head of the next response, and none of its body.
+    pub fn read_head(&mut self) {
         self.head.clear();
         while !self.head.ends_with("\r\n\r\n") {
             assert!(self.reader.read_line(&mut self.head).unwrap() > 0, "closed after {:?}", self.head);
         }
+    }
+
+    /// Begins to read the next response.
+    pub fn status(&mut self) -> u16 {
+        self.read_head();
         self.has_more_chunks = self.header("transfer-encoding").is_some();
         self.unread = self.read(self.header("content-length").map_or(0, |length| length.parse().unwrap()));
         self.head[9..12].parse().unwrap()

@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use mcp::http::redis::{Redis, RedisEventStore, RedisSessionStore};
-use mcp::http::server::store::{SessionRecord, SessionStore, contract};
+use mcp::http::server::store::{MemorySessionStore, SessionRecord, SessionStore, contract};
 use mcp::json::RawJson;
-use mcp::server::{Server, Session};
+use mcp::server::{Server, Session, SessionChange};
 use mcp::{Revision, unguessable_id};
 use mcp_tests::redis::{RedisCluster, RedisServer};
 use serde_json::json;
@@ -58,6 +58,51 @@ async fn an_idle_session_takes_less_than_a_kibibyte() {
     let each = (used() - before) / COUNT;
     println!("an idle session takes {each} bytes of Redis");
     assert!((200..=1024).contains(&each), "{each} bytes");
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_flood_of_sessions_evicts_only_its_own_and_leaves_nothing_behind() {
+    let redis = RedisServer::start();
+    let store = RedisSessionStore::new(&Redis::open(&redis.url()).unwrap(), "orders");
+    let open = async |address: &str| {
+        let id: Arc<str> = unguessable_id().into();
+        let record = SessionRecord::new(None, Session::new(Revision::V2025_11_25)).with_address(address.parse().ok());
+        while !store.create(&id, record.clone(), Duration::from_hours(1), 20).await.unwrap() {
+            store.evict().await.unwrap().expect("a full store evicts");
+        }
+        id
+    };
+    let mut light = vec![open("192.0.2.1").await];
+    for n in 0..100 {
+        open(&format!("2001:db8::{n}")).await;
+    }
+    light.push(open("192.0.2.2").await);
+    for id in light {
+        assert!(store.remove(&id).await.unwrap());
+    }
+    for _ in 0..18 {
+        store.evict().await.unwrap().expect("the flood's sessions are left");
+    }
+    assert_eq!((store.evict().await.unwrap(), redis.query::<u32>(&["DBSIZE"])), (None, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_sessions_subscriptions_have_two_mebibytes_in_either_store() {
+    async fn check(store: impl SessionStore) {
+        let id: Arc<str> = unguessable_id().into();
+        let record = SessionRecord::new(None, Session::new(Revision::V2025_11_25));
+        assert!(store.create(&id, record, Duration::from_hours(1), 1).await.unwrap());
+        let update = async |change| store.update(&id, change, 10).await.unwrap();
+        assert!(update(SessionChange::Subscribe("a".repeat(2 << 20))).await);
+        assert!(!update(SessionChange::Subscribe("b".into())).await);
+        assert!(update(SessionChange::Unsubscribe("a".repeat(2 << 20))).await);
+        assert!(update(SessionChange::Subscribe("b".into())).await);
+    }
+    let redis = RedisServer::start();
+    check(RedisSessionStore::new(&Redis::open(&redis.url()).unwrap(), "orders")).await;
+    check(MemorySessionStore::default()).await;
 }
 
 #[tokio::test]

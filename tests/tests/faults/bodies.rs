@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use mcp_tests::raw::{Connection, Request, text};
+use mcp_tests::raw::{Request, text};
 use serde_json::json;
 
 use crate::{MAX_BYTES, echo, refused, server};
@@ -18,8 +18,11 @@ fn chunked_head() -> String {
 #[test]
 fn a_body_of_the_default_limit_is_served_and_one_byte_more_is_not() {
     let server = server(&[]);
-    let (mut connection, length) = (server.connect(), MAX_BYTES - echo().body.len() + "hi".len());
-    let largest = echo().edit(|body| body.replace("\"hi\"", &format!("\"{}\"", "x".repeat(length))));
+    let mut connection = server.connect();
+    // The reply has the same limit, and its own envelope.
+    let length = MAX_BYTES - 1000;
+    let long = Request::call("echo", json!({"text": "x".repeat(length)}));
+    let largest = long.edit(|body| body.to_owned() + &" ".repeat(MAX_BYTES - body.len()));
     assert_eq!(largest.body.len(), MAX_BYTES);
     assert_eq!(text(&connection.ask(&largest)).len(), length);
     assert_eq!(connection.write(chunked_head() + &chunk(&largest.body) + &chunk("")).status(), 200);
@@ -73,26 +76,44 @@ fn large_bodies_that_never_finish_share_a_limit() {
     let server = server(&[("MCP_HTTP_LIMITS__BODY_TIMEOUT", "1h")]);
     let largest = echo().edit(|body| body.to_owned() + &" ".repeat(MAX_BYTES - body.len())).whole();
     let (most, last) = largest.split_at(largest.len() - 1);
-    // A refused body may be cut off while it is written. Its refusal can still be read.
-    let write = |connection: &Connection, text: &str| drop(connection.socket().write_all(text.as_bytes()));
-    let refusals_among = |count: usize| {
-        let mut unfinished = Vec::from_iter((0..count).map(|_| server.connect()).inspect(|one| write(one, most)));
-        assert_eq!(server.connect().send(&Request::call("echo", json!({"text": "x".repeat(30_000)}))), 200);
-        unfinished.retain_mut(|connection| {
-            write(connection, last);
-            connection.status() != 200
-        });
-        Vec::from_iter(unfinished.iter_mut().map(Connection::last_message))
+    let mut first = server.connect_from(2);
+    first.write(&most[..most.len() - (MAX_BYTES - 1)]);
+    let waiting = server.until("its head is read", |usage| usage.charged_bytes > server.at_rest.charged_bytes);
+    let overhead = waiting.charged_bytes - server.at_rest.charged_bytes;
+    drop(first);
+    // Each is read to its end before the next begins, so the order in which sockets are read decides nothing.
+    let begin = |count: usize| {
+        let mut connection = server.connect_from(2);
+        connection.write(most);
+        let charged = server.at_rest.charged_bytes + count * (MAX_BYTES - 1 + overhead);
+        server.until("it is read", |usage| usage.charged_bytes == charged);
+        connection
     };
-    // Eight of them are the default limit, and twice that would be the memory cap. Which ones are refused depends on
-    // the order in which the server reads its sockets.
-    let refusals = refusals_among(16);
-    assert!((4..16).contains(&refusals.len()), "{refusals:?}");
-    for refusal in refusals {
-        assert!(refusal["id"] == 1 && refusal["error"]["message"].as_str().unwrap().contains("max_incoming_bytes"));
+    // Ten of them are one caller's share of the default budget.
+    let mut admitted = Vec::from_iter((1..=10).map(begin));
+    for _ in 0..6 {
+        let mut connection = server.connect_from(2);
+        // A refused body may be cut off while it is written. Its refusal can still be read.
+        let _cut_off = connection.socket().write_all(most.as_bytes());
+        assert_eq!(refused(&mut connection, 503, "max_memory_bytes"), 1);
     }
-    assert!(refusals_among(8).is_empty());
+    assert_eq!(server.connect_from(2).send(&Request::call("echo", json!({"text": "x".repeat(30_000)}))), 200);
+
+    // Another caller needs half of the budget for one message, and the oldest bodies give way to it.
+    assert_eq!(server.connect_from(3).write(&largest).status(), 200);
+    for mut connection in admitted.drain(..7) {
+        assert_eq!(refused(&mut connection, 503, "max_memory_bytes"), 1);
+    }
+    let left = server.at_rest.charged_bytes + 3 * (MAX_BYTES - 1 + overhead);
+    server.until("three are left", |usage| usage.charged_bytes == left);
+    admitted.truncate(1);
+    server.until("one is left", |usage| usage.charged_bytes < 2 * MAX_BYTES);
+    assert_eq!(admitted[0].write(last).status(), 200);
+
+    drop(admitted);
     server.settles();
+    // The memory goes back to the system.
+    server.until("the memory is given back", |usage| usage.resident_kib < server.at_rest.resident_kib + (64 << 10));
 }
 
 #[test]

@@ -6,21 +6,19 @@
 
 mod abandoned;
 mod bodies;
+mod budget;
 mod messages;
 mod stalls;
 
 use mcp_tests::CappedServer;
 use mcp_tests::raw::{Connection, Request};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 /// The default of `max_bytes`.
 const MAX_BYTES: usize = 32 << 20;
 
 fn server(variables: &[(&str, &str)]) -> CappedServer {
-    // The tests share a process, and the usual soft limit is 1,024. The server inherits this.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    mcp_tests::raise_descriptor_limit();
     CappedServer::start(env!("CARGO_BIN_EXE_stress"), variables)
 }
 

@@ -123,7 +123,8 @@ fn what_is_not_json_is_told_so_and_a_panic_fails_its_request_alone() {
         refused(connection.write(echo().header("content-length", body.len()).head()).write(body), 400, "Parse error");
     }
     let crashed = connection.ask(&Request::call("crash", json!({})));
-    assert!(crashed["id"] == 1 && (crashed["error"].is_object() || crashed["result"]["isError"] == true), "{crashed}");
+    assert_eq!((&crashed["id"], &crashed["error"]["code"]), (&json!(1), &json!(-32603)), "{crashed}");
+    assert!(!crashed.to_string().contains("on purpose"), "{crashed}");
     assert_eq!(text(&connection.ask(&echo())), "hi");
 }
 

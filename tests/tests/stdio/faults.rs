@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -32,6 +32,7 @@ impl Server {
         command.args(["-c", &format!(r#"ulimit -d {} && exec "$0""#, mebibytes << 10), SERVER]);
         // The stack of each thread counts against the cap.
         command.env("TOKIO_WORKER_THREADS", "2").stdin(OwnedFd::from(stdin)).stdout(OwnedFd::from(stdout));
+        command.stderr(Stdio::piped());
         Self { process: command.spawn().unwrap(), input, output: BufReader::new(output) }
     }
 
@@ -197,13 +198,15 @@ fn ten_thousand_requests_may_run_and_a_cancellation_makes_room() {
 }
 
 #[test]
-fn running_requests_may_hold_256_mebibytes() {
-    let mut server = Server::capped(640);
+fn running_requests_are_charged_eight_times_their_length() {
+    let mut server = Server::capped(256);
     let line = call(1, "hang", json!({"pad": "@"}));
-    let padded = line.replace('@', &"x".repeat(MAX_BYTES + 2 - line.len()));
-    (0..8).for_each(|_| server.send(&padded));
+    let padded = |length: usize| line.replace('@', &"x".repeat(length + 2 - line.len()));
+    // One caller's share of the default budget has room for 336 MiB of large requests.
+    server.send(padded(MAX_BYTES));
+    server.send(padded(9 * MIB));
     server.assert_serves();
-    assert_error(&server.ask(call(2, "hang", json!({"pad": "x".repeat(MIB)}))), -31000, "max_bytes");
+    assert_error(&server.ask(padded(MIB)), -31000, "max_memory_bytes");
 }
 
 #[test]
@@ -270,6 +273,8 @@ fn after_its_input_closes_it_exits_though_replies_and_requests_are_unread() {
     server.send(call(2, "echo", json!({"text": "a"})).repeat(3));
     server.input.shutdown(Shutdown::Write).unwrap();
     eventually("the server exits", || server.process.try_wait().unwrap().is_some());
-    // It reports the requests that it dropped, unless it had read them all before the reply piled up.
-    assert!(matches!(server.process.wait().unwrap().code(), Some(0 | 1)));
+    // The reply had piled up before they were sent, so it has read at most one of the requests.
+    assert_eq!(server.process.wait().unwrap().code(), Some(1));
+    let report = std::io::read_to_string(server.process.stderr.take().unwrap()).unwrap();
+    assert!(report.contains("stopped with input unread"), "{report}");
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{RequestId, RpcError};
 use crate::json;
+use crate::server::Charge;
 
 /// One encoded message: a single line of JSON with no line ending.
 ///
@@ -15,6 +16,8 @@ use crate::json;
 pub struct Frame {
     head: Bytes,
     shared_tail: Bytes,
+    /// What a server has charged for a large message. It goes with the bytes until they have been written.
+    charge: Option<Charge>,
 }
 
 impl Frame {
@@ -44,14 +47,20 @@ impl Frame {
     }
 
     /// Joins responses into one JSON array.
-    pub(crate) fn batch(responses: impl IntoIterator<Item = Self>) -> Self {
-        let members: Vec<_> = responses.into_iter().map(Self::into_bytes).collect();
-        Self::from_json([b"[", &members.join(&b","[..])[..], b"]"].concat())
+    pub(crate) fn batch(responses: Vec<Self>) -> Self {
+        let mut out = Vec::with_capacity(responses.iter().map(|response| response.len() + 1).sum::<usize>() + 1);
+        for response in responses {
+            out.push(if out.is_empty() { b'[' } else { b',' });
+            out.extend_from_slice(&response.head);
+            out.extend_from_slice(&response.shared_tail);
+        }
+        out.push(b']');
+        Self::from_json(out)
     }
 
     /// Takes a message that is already one line of JSON.
     pub fn from_json(line: impl Into<Bytes>) -> Self {
-        Self { head: line.into(), shared_tail: Bytes::new() }
+        Self { head: line.into(), shared_tail: Bytes::new(), charge: None }
     }
 
     /// The length in bytes.
@@ -63,12 +72,38 @@ impl Frame {
     /// The parts, to be written one after the other. The second is often empty.
     #[doc(hidden)]
     pub fn into_parts(self) -> [Bytes; 2] {
-        [self.head, self.shared_tail]
+        let Self { head, shared_tail, charge } = self;
+        match shared_tail.is_empty() {
+            true => [charged(head, charge), shared_tail],
+            false if shared_tail.is_unique() => [head, charged(shared_tail, charge)],
+            false => [head, shared_tail],
+        }
     }
 
     /// The whole message, copied only if it has two parts.
     pub fn into_bytes(self) -> Bytes {
-        if self.shared_tail.is_empty() { self.head } else { self.into_parts().concat().into() }
+        if self.shared_tail.is_empty() { self.head } else { [self.head, self.shared_tail].concat().into() }
+    }
+
+    /// A copy of the message between `before` and `after`, for a transport's framing. It keeps the message's charge.
+    #[doc(hidden)]
+    pub fn enclose(self, before: &[&[u8]], after: &[u8]) -> Bytes {
+        let parts = before.iter().copied().chain([&self.head[..], &self.shared_tail[..], after]);
+        let mut out = Vec::with_capacity(parts.clone().map(<[u8]>::len).sum());
+        parts.for_each(|part| out.extend_from_slice(part));
+        charged(out.into(), self.charge)
+    }
+
+    pub(crate) fn hold(&mut self, charge: Charge) {
+        self.charge = Some(charge);
+    }
+
+    pub(crate) fn is_charged(&self) -> bool {
+        self.charge.is_some()
+    }
+
+    pub(crate) fn release(&mut self) {
+        self.charge = None;
     }
 
     /// The start of a successful response, to which the caller appends the result.
@@ -81,13 +116,12 @@ impl Frame {
     /// Ends a message that one of the `open` functions began.
     pub(crate) fn close(mut out: Vec<u8>) -> Self {
         out.push(b'}');
-        super::heap::expect_messages_of(out.len());
         Self::from_json(out)
     }
 
     /// A response whose `tail` is a result and the brace that closes the envelope.
     pub(crate) fn shared_result(id: &RequestId, tail: Bytes) -> Self {
-        Self { head: Self::open_result(id, 64).into(), shared_tail: tail }
+        Self { head: Self::open_result(id, 64).into(), shared_tail: tail, charge: None }
     }
 
     fn open(id: Option<&RequestId>, capacity: usize) -> Vec<u8> {
@@ -110,6 +144,23 @@ impl Frame {
             out.truncate(without_params);
         }
         Ok(Self::close(out))
+    }
+}
+
+/// Bytes that keep `charge` until the last slice of them is dropped.
+fn charged(bytes: Bytes, charge: Option<Charge>) -> Bytes {
+    struct Owner {
+        bytes: Bytes,
+        _charge: Charge,
+    }
+    impl AsRef<[u8]> for Owner {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+    match charge {
+        Some(charge) => Bytes::from_owner(Owner { bytes, _charge: charge }),
+        None => bytes,
     }
 }
 

@@ -5,7 +5,6 @@
 
 mod error;
 mod frame;
-mod heap;
 mod id;
 mod message;
 mod outline;

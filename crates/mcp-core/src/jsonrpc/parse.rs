@@ -32,7 +32,6 @@ impl Message {
         if bytes.len() > limits.max_bytes {
             return Err(unreadable(&bytes, RpcError::too_large(limits)));
         }
-        super::heap::expect_messages_of(bytes.len());
         let text = ByteString::try_from(bytes.clone()).map_err(|error| not_json(&bytes, error))?;
         let error = match Outline::of(&text, Part::Message, limits.max_depth) {
             Ok(outline) => return classify(text, outline),

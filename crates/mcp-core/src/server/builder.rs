@@ -7,6 +7,7 @@ use std::sync::{Arc, RwLock};
 use futures_util::FutureExt;
 use serde_json::Value;
 
+use super::budget::Budget;
 use super::catalog::{Catalog, DynamicCatalog};
 use super::change::Hub;
 use super::limits::SECOND;
@@ -49,6 +50,7 @@ pub(super) struct Settings {
     pub(super) first_inner_layer: usize,
     pub(super) filters: Vec<Filter>,
     pub(super) dynamic: DynamicCatalog,
+    pub(super) protects_dynamic_entries: bool,
     pub(super) deny_unknown_arguments: bool,
     pub(super) backplane: Arc<dyn Backplane>,
     pub(super) sealing_keys: Arc<[SealingKey]>,
@@ -58,7 +60,8 @@ pub(super) struct Settings {
 type BuildHook = Box<dyn FnOnce(&Server) -> Result<()> + Send>;
 type ConnectionHandler = Box<dyn Fn(Context) -> BoxFuture<'static, ()> + Send + Sync>;
 type Filter = Box<dyn Fn(&Context, &Primitive) -> bool + Send + Sync>;
-type NotificationHandler = Box<dyn Fn(&Notification, Server) -> Option<BoxFuture<'static, ()>> + Send + Sync>;
+pub(super) type NotificationHandler =
+    Box<dyn Fn(&Notification, Server) -> Option<BoxFuture<'static, ()>> + Send + Sync>;
 type ListenHandler = Box<dyn Fn(Value, Context) -> BoxFuture<'static, Result<Topics, RpcError>> + Send + Sync>;
 
 /// A protocol extension, or any other bundle of methods, capabilities and middleware.
@@ -85,6 +88,7 @@ impl ServerBuilder {
             first_inner_layer: 0,
             filters: Vec::new(),
             dynamic: DynamicCatalog::default(),
+            protects_dynamic_entries: false,
             deny_unknown_arguments: false,
             backplane: Arc::new(InProcess::default()),
             sealing_keys: Arc::new([]),
@@ -173,6 +177,7 @@ impl ServerBuilder {
     /// ```
     pub fn protect_dynamic(mut self, protect: impl Fn(DynamicEntry) -> DynamicEntry + Send + Sync + 'static) -> Self {
         self.settings.dynamic.add_protection(protect);
+        self.settings.protects_dynamic_entries = true;
         self
     }
 
@@ -344,8 +349,11 @@ impl ServerBuilder {
         let has_policies = catalog.has_policies.clone();
         let (identity, catalog) = (era::Identity::new(&settings.info), RwLock::new(catalog));
         let per_second = settings.limits.max_requests_per_second;
-        let (activity, rate) = (Default::default(), RequestRate::new(per_second, SECOND, "max_requests_per_second"));
-        let server = Server(Arc::new(Shared { settings, catalog, has_policies, identity, hub, activity, rate }));
+        let rate = RequestRate::new(per_second, SECOND, "max_requests_per_second");
+        let budget = Budget::new(settings.limits.memory_bytes());
+        let activity = Default::default();
+        let server =
+            Server(Arc::new(Shared { settings, catalog, has_policies, identity, hub, activity, rate, budget }));
         on_build.into_iter().try_for_each(|hook| hook(&server))?;
         Ok((server.clone(), move || on_start.into_iter().try_for_each(|hook| hook(&server))))
     }

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::connection::SharedByCalls;
-use super::{Attachments, Context, Journal, JournalKeeper, Principal, Session, SessionKeeper};
+use super::{Account, Attachments, Context, Journal, JournalKeeper, Principal, Session, SessionKeeper};
 use crate::Revision;
 use crate::jsonrpc::RpcError;
 
@@ -17,6 +18,12 @@ use crate::jsonrpc::RpcError;
 #[derive(Clone, Default)]
 pub struct Caller {
     pub(super) principal: Option<Principal>,
+    /// Whose share its messages count towards if it has no principal.
+    pub(super) anonymous_account: Account,
+    /// The length of the whole message, if the transport has said.
+    pub(super) message_bytes: usize,
+    /// What the transport holds for the message beside it, such as headers.
+    pub(super) overhead_bytes: usize,
     pub(super) trusted: bool,
     pub(super) session: Option<Arc<Session>>,
     pub(super) session_id: Option<Arc<str>>,
@@ -48,6 +55,21 @@ impl Caller {
     /// Says who the sender was authenticated as.
     pub fn with_principal(mut self, principal: impl Into<Option<Principal>>) -> Self {
         self.principal = principal.into();
+        self
+    }
+
+    /// Says where the sender calls from. Callers without a principal each get a share of the server's
+    /// [memory](super::Limits::max_memory_bytes) by this.
+    pub fn with_address(mut self, address: impl Into<Option<IpAddr>>) -> Self {
+        self.anonymous_account = Account::of(None, address.into());
+        self
+    }
+
+    /// Says how long the message was, and how much more the transport holds for as long as it is handled.
+    #[doc(hidden)]
+    pub fn with_size(mut self, message_bytes: usize, overhead_bytes: usize) -> Self {
+        self.message_bytes = self.message_bytes.max(message_bytes);
+        self.overhead_bytes = overhead_bytes;
         self
     }
 
@@ -121,6 +143,10 @@ impl Caller {
     pub fn attach_shared<T: Send + Sync + 'static>(mut self, value: Arc<T>) -> Self {
         self.attachments.insert_shared(value);
         self
+    }
+
+    pub(super) fn account(&self) -> Account {
+        self.principal.as_ref().map_or(self.anonymous_account, |who| Account::of(Some(who), None))
     }
 
     pub(super) fn transport(&self) -> &'static str {

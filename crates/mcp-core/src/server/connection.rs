@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use super::admission::{Admission, Slot};
 use super::blocking::WORKING_THREADS;
 use super::{
-    Caller, Context, Exchange, Limits, Outgoing, Server, Session, SessionChange, SessionKeeper, SessionStream,
+    Account, Caller, Context, Exchange, Limits, Outgoing, Server, Session, SessionChange, SessionKeeper, SessionStream,
 };
 use crate::jsonrpc::{Frame, InvalidMessage, Message, RpcError};
 use crate::transport::{MessageReader, Outlet, Received, Transport, stdio};
@@ -46,13 +46,18 @@ impl Server {
     /// Serves one client about whom `caller` says more, such as a principal.
     pub async fn serve_as(&self, transport: impl Transport, mut caller: Caller) -> Result<()> {
         let (reader, writer) = transport.split(self.limits().message.max_bytes);
-        let link = Arc::new(Link::default());
         caller.connected = true;
         let turns = Arc::new(Semaphore::new(WORKING_THREADS));
         caller.connection = Some(Arc::new(SharedByCalls { turns, input_ended: SetOnce::new() }));
-        caller.keeper = Some(link.clone());
         let id: Arc<str> = unguessable_id().into();
         caller.session_id = Some(id.clone());
+        // With no address to go by, each connection is taken to be another caller.
+        if caller.anonymous_account == Account::default() && !caller.over_http {
+            caller.anonymous_account = Account::named(&id);
+        }
+        let link =
+            Arc::new(Link { outlet: Outlet::charged_to(self.charge(caller.account())), session: Mutex::default() });
+        caller.keeper = Some(link.clone());
         let admission = Admission::new(self.limits());
         let connection = Connection { server: self.clone(), id, caller, link: link.clone(), admission, changes: None };
 
@@ -86,7 +91,6 @@ pub(super) struct SharedByCalls {
 }
 
 /// What the tasks of one connection share.
-#[derive(Default)]
 struct Link {
     outlet: Outlet,
     session: Mutex<Option<Arc<Session>>>,
@@ -166,10 +170,10 @@ impl Connection {
             Message::Request(request) => (1, Some(&request.id)),
             Message::Batch(members) => (members.len(), None),
             Message::Notification(_) | Message::Response(_) => {
-                return self.accept_one_way(message, length, introduce(self.current_caller()));
+                return self.accept_one_way(message, introduce(self.caller_of(length)));
             }
         };
-        let admitted = self.admission.admit(count, length).or_else(|busy| match &message {
+        let admitted = self.admission.admit(count).or_else(|busy| match &message {
             Message::Request(request) if request.method() == method::Ping::NAME => {
                 self.admission.admit_spare_ping().ok_or(busy)
             }
@@ -177,16 +181,16 @@ impl Connection {
         });
         let admitted = admitted.and_then(|slot| self.initialize(&message).map(|()| slot));
         match admitted {
-            Ok(slot) => self.spawn(self.server.dispatch(message, introduce(self.current_caller())), slot),
+            Ok(slot) => self.spawn(self.server.dispatch(message, introduce(self.caller_of(length))), slot),
             Err(error) => self.link.outlet.push(Frame::error(id, &error)),
         }
     }
 
     /// Answers and cancellations take effect as they are dispatched, so they get through at the limit.
-    fn accept_one_way(&self, message: Message, length: usize, caller: Caller) {
+    fn accept_one_way(&self, message: Message, caller: Caller) {
         let exchange = self.server.dispatch(message, caller);
         if !exchange.is_empty() {
-            match self.admission.admit(1, length) {
+            match self.admission.admit(1) {
                 Ok(slot) => self.spawn(exchange, slot),
                 Err(error) => tracing::warn!(%error, "dropped a notification"),
             }
@@ -215,6 +219,10 @@ impl Connection {
         Caller { session: lock(&self.link.session).clone(), ..self.caller.clone() }
     }
 
+    fn caller_of(&self, message_bytes: usize) -> Caller {
+        self.current_caller().with_size(message_bytes, 0)
+    }
+
     fn spawn(&self, mut exchange: Exchange, slot: Slot) {
         let link = self.link.clone();
         tokio::spawn(async move {
@@ -234,7 +242,8 @@ impl Connection {
 
     fn send_changes(&mut self) {
         let Some(session) = lock(&self.link.session).clone() else { return };
-        let Ok(changes) = SessionStream::open(&self.server, self.id.clone(), &session, String::new()) else {
+        let Ok(changes) = SessionStream::open(&self.server, self.id.clone(), &session, None, self.caller.account())
+        else {
             return;
         };
         let mut stream = stream::select(changes, stream::iter(self.server.attend(self.current_caller())).flatten());

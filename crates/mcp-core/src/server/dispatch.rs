@@ -2,15 +2,15 @@
 
 use std::panic::AssertUnwindSafe;
 
-use bytes::Bytes;
 use futures_util::future::OptionFuture;
 use futures_util::{FutureExt, Stream, StreamExt, future, stream};
 
+use super::builder::NotificationHandler;
 use super::change::{Happening, Observation, unreachable_replicas};
 use super::scope::scoped;
-use super::{Caller, Context, Exchange, Next, Outgoing, Server, ToolError, era, input};
+use super::{Caller, Context, Exchange, Next, Outgoing, Priority, Server, ToolError, era, input};
 use crate::json::{JsonObject, RawJson, excerpt};
-use crate::jsonrpc::{Frame, InvalidMessage, Message, Notification, Request, Response, RpcError};
+use crate::jsonrpc::{InvalidMessage, Message, Notification, Request, Response, RpcError};
 use crate::types::{CancelledParams, Method, NotificationMethod, method, notification};
 use crate::{BoxFuture, Revision, unguessable_id};
 
@@ -43,9 +43,20 @@ impl Server {
             Ok(lifted) => lifted,
             Err(error) => return refuse(error),
         };
+        let charge = match self.charge_request(&request, &caller) {
+            Ok(charge) => charge,
+            Err(busy) => return refuse(busy),
+        };
         let target = self.catalog().target_of(&request);
         let ctx = Context::new(self.clone(), request, caller, lifted, target);
-        Exchange::call(ctx.clone(), Box::pin(answer(ctx)))
+        let charge = if ctx.method() == method::SubscriptionsListen::NAME {
+            // The listener takes the charge over, so that all of it can give way.
+            ctx.attach(charge);
+            None
+        } else {
+            Some(charge)
+        };
+        Exchange::call(ctx.clone(), Box::pin(answer(ctx)), charge)
     }
 
     /// A shutdown waits for such a handler, so its answer must get through.
@@ -60,7 +71,7 @@ impl Server {
         let lifted = era::lift(&request, &caller, self.revisions()).ok()?;
         let ctx = Context::new(self.clone(), request, caller, lifted, None);
         let running = future::join_all(handlers.iter().map(|handler| handler(ctx.clone())));
-        let exchange = Exchange::call(ctx, running.then(|_| future::pending()).boxed());
+        let exchange = Exchange::call(ctx, running.then(|_| future::pending()).boxed(), None);
         let server = self.clone();
         Some(exchange.take_until(Box::pin(async move { server.stopping().await })))
     }
@@ -77,11 +88,21 @@ impl Server {
             tracing::debug!(id = ?excerpt(&request.to_string()), reason = ?reason.as_deref().map(excerpt), "cancelled");
             work.extend(self.route(Happening::Cancel { sender: caller.sender(), request }, caller));
         }
-        for handler in self.0.settings.notifications.get(notification.method()).into_iter().flatten() {
-            let started = std::panic::catch_unwind(AssertUnwindSafe(|| handler(notification, self.clone())));
-            let running = started.ok().flatten().map(|running| AssertUnwindSafe(running).catch_unwind());
-            let shutdown_waits = self.track();
-            work.extend(running.map(|running| running.map(|_| drop(shutdown_waits)).map(|()| None).boxed()));
+        if let Some(handlers) = self.0.settings.notifications.get(method) {
+            match self.charge_message(notification.params.as_str().len(), caller, Priority::Normal) {
+                Ok(charge) => {
+                    let start = |handler: &NotificationHandler| {
+                        let started =
+                            std::panic::catch_unwind(AssertUnwindSafe(|| handler(notification, self.clone())));
+                        Some(AssertUnwindSafe(started.ok()??).catch_unwind())
+                    };
+                    let running = future::join_all(handlers.iter().filter_map(start));
+                    let held = (charge, self.track());
+                    work.push(running.map(|_| drop(held)).map(|()| None).boxed());
+                }
+                Err(busy) if caller.connected => tracing::warn!(%busy, "dropped a notification"),
+                Err(busy) => work.push(future::ready(Some(Outgoing::error(None, busy))).boxed()),
+            }
         }
         in_background(work, observation)
     }
@@ -115,46 +136,6 @@ impl Server {
         Some(Box::pin(async move {
             Some(Outgoing::error(None, unreachable_replicas(server.broadcast(elsewhere).await.err()?)))
         }))
-    }
-
-    fn batch(&self, members: Vec<Bytes>, caller: &Caller) -> Exchange {
-        let refuse = |message: String| Exchange::ready(Some(Outgoing::error(None, RpcError::invalid_request(message))));
-        if !caller.session.as_ref().is_some_and(|session| session.revision.allows_batches()) {
-            return refuse("Invalid request: only revision 2025-03-26 has batches".into());
-        }
-        let limit = self.limits().max_running_requests;
-        if members.len() > limit {
-            return refuse(format!("The batch is longer than the limit of {limit} (max_running_requests)"));
-        }
-        let messages = stream::select_all(members.into_iter().map(|member| self.batch_member(member, caller)));
-        let (mut responses, running) = (Vec::new(), self.track());
-        let until_end = messages.map(Some).chain(stream::once(future::ready(None)));
-        Exchange::stream(until_end.filter_map(move |message| {
-            // The members have all ended before their reply is sent, and shutdown must wait for that too.
-            let _running = &running;
-            future::ready(match message {
-                Some(Outgoing::Response { frame, .. }) => {
-                    responses.push(frame);
-                    None
-                }
-                Some(other) => Some(other),
-                None if responses.is_empty() => None,
-                None => Some(Outgoing::Response { frame: Frame::batch(responses.drain(..)), error: None }),
-            })
-        }))
-    }
-
-    fn batch_member(&self, member: Bytes, caller: &Caller) -> Exchange {
-        let (id, error) = match Message::parse(member, self.limits().message) {
-            Ok(Message::Batch(_)) => (None, RpcError::invalid_request("Invalid request: a batch inside a batch")),
-            Ok(Message::Request(request)) if request.method() == method::Initialize::NAME => {
-                (Some(request.id), RpcError::invalid_request("Invalid request: initialize cannot be in a batch"))
-            }
-            Ok(message) => return self.dispatch(message, caller.clone()),
-            Err(invalid) if invalid.expects_reply => (invalid.id, invalid.error),
-            Err(_) => return Exchange::ready(None),
-        };
-        Exchange::ready(Some(Outgoing::error(id.as_ref(), error)))
     }
 }
 

@@ -7,13 +7,14 @@ use std::pin::Pin;
 use std::task::{self, Poll};
 
 use futures_util::stream::{BoxStream, Stream, StreamExt};
+use tokio::runtime::Handle;
 
-use super::Context;
 use super::change::Cancellable;
 use super::lifecycle::Running;
 use super::notify::Recipient;
+use super::{Charge, Context, Priority};
 use crate::BoxFuture;
-use crate::jsonrpc::{Frame, RequestId, RpcError};
+use crate::jsonrpc::{ErrorCode, Frame, RequestId, RpcError};
 
 /// A message for the client.
 #[derive(Debug)]
@@ -42,6 +43,11 @@ impl Outgoing {
         Self::Response { frame: Frame::error(id, &error), error: Some(Box::new(error)) }
     }
 
+    pub(super) fn frame(&self) -> &Frame {
+        let (Self::Notification { frame, .. } | Self::Request(frame) | Self::Response { frame, .. }) = self;
+        frame
+    }
+
     /// The message, whatever its kind.
     pub fn into_frame(self) -> Frame {
         let (Self::Notification { frame, .. } | Self::Request(frame) | Self::Response { frame, .. }) = self;
@@ -67,6 +73,9 @@ struct Call {
     /// What is left to send once the work has ended.
     last_messages: VecDeque<Outgoing>,
     ctx: Context,
+    charge: Option<Charge>,
+    /// What the charge was before the call began to wait for input.
+    suspended_bytes: Option<usize>,
     _cancellable: Option<Cancellable>,
     _running: Running,
 }
@@ -80,9 +89,16 @@ impl Exchange {
         Self(Source::Stream(messages.fuse().boxed()))
     }
 
-    pub(super) fn call(ctx: Context, work: BoxFuture<'static, Outgoing>) -> Self {
-        let (_cancellable, _running) = (Cancellable::register(&ctx), ctx.server().track());
-        Self(Source::Call(Call { work: Some(work), last_messages: VecDeque::new(), ctx, _cancellable, _running }))
+    pub(super) fn call(ctx: Context, work: BoxFuture<'static, Outgoing>, charge: Option<Charge>) -> Self {
+        Self(Source::Call(Call {
+            work: Some(work),
+            last_messages: VecDeque::new(),
+            charge,
+            suspended_bytes: None,
+            _cancellable: Cancellable::register(&ctx),
+            _running: ctx.server().track(),
+            ctx,
+        }))
     }
 
     /// The request that is being answered, unless it was refused on arrival or is part of a batch.
@@ -127,7 +143,12 @@ impl Call {
         }
         if idle && let Poll::Ready(response) = work.as_mut().poll(cx) {
             self.work = None;
+            let response = self.ctx.charge_response(response, self.charge.as_mut());
             return Poll::Ready(Some(self.finish(response)));
+        }
+        if let Err(error) = self.update_charge() {
+            self.work = None;
+            return Poll::Ready(Some(self.finish(Outgoing::error(Some(self.ctx.request_id()), error))));
         }
         let mut state = self.ctx.state();
         let Some(message) = state.outbox.pop_front() else {
@@ -143,6 +164,28 @@ impl Call {
             self.ctx.signal(|_| ());
         }
         Poll::Ready(Some(message))
+    }
+
+    /// While a call waits for input, it counts towards `max_waiting_bytes` in place of the budget.
+    fn update_charge(&mut self) -> Result<(), RpcError> {
+        let Some(charge) = &mut self.charge else { return Ok(()) };
+        let is_waiting = self.ctx.state().unanswered_asks > 0;
+        match self.suspended_bytes {
+            None if is_waiting => {
+                self.suspended_bytes = Some(charge.bytes());
+                charge.set(0);
+            }
+            Some(bytes) if !is_waiting => {
+                self.suspended_bytes = None;
+                // This is not the error "busy", because the handler has begun.
+                charge.grow_to(bytes, Priority::High).map_err(|busy| {
+                    let message = format!("The call was ended after its question was answered. {}", busy.message);
+                    RpcError::new(ErrorCode::INTERNAL_ERROR, message)
+                })?;
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// The response goes behind whatever the handler sent, and nothing can follow it.
@@ -170,6 +213,19 @@ impl Drop for Call {
     fn drop(&mut self) {
         if self.work.take().is_some() {
             self.ctx.close();
+        }
+        // A blocking handler cannot be dropped, and holds the request until it returns.
+        let is_outlived = {
+            let state = self.ctx.state();
+            state.cancelled && state.threads > 0
+        };
+        if is_outlived && let Ok(runtime) = Handle::try_current() {
+            let ctx = self.ctx.clone();
+            let charge = self.charge.take();
+            runtime.spawn(async move {
+                ctx.wait_until(|state| state.threads == 0).await;
+                drop(charge);
+            });
         }
     }
 }

@@ -6,12 +6,21 @@ use crate::MessageLimits;
 
 pub(super) const SECOND: Duration = Duration::from_secs(1);
 
+const DEFAULT_MEMORY_BYTES: usize = 512 << 20;
+const LEAST_MEMORY_BYTES: usize = 1 << 20;
+/// The longest message is charged 8 times its length, and one caller's share must have room for that.
+const MEMORY_PER_MESSAGE_BYTE: usize = 16;
+
 /// A server's limits. Past one, the refusal names the field.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The size and depth of one received message.
+    /// The size and depth of one received message. The size holds for results and notifications too.
     pub message: MessageLimits,
+    /// The memory that arriving bodies, running calls, unwritten replies and notification streams share. Each caller
+    /// has a share of it. It must be at least 16 times `max_bytes`. The default, `None`, is that or 512 MiB, whichever
+    /// is more.
+    pub max_memory_bytes: Option<usize>,
     /// Requests running at once on one stdio connection, or in one batch. The default is 10,000.
     pub max_running_requests: usize,
     /// Requests of one principal to this process. The default is 1,000. Callers without a principal cannot be told
@@ -34,7 +43,8 @@ pub struct Limits {
     /// The memory that those calls hold: their requests, questions, answers and steps, and 256 KiB for a thread. Past
     /// it, the oldest call of the caller who holds the most is ended. The default is 256 MiB.
     pub max_waiting_bytes: usize,
-    /// Open notification streams. The default is 50,000.
+    /// Open notification streams. Past it, the oldest stream of the caller who has the most is ended. The default is
+    /// 50,000.
     pub max_listen_streams: usize,
     /// Resources that one stream or session subscribes to. The default is 10,000.
     pub max_subscriptions: usize,
@@ -48,6 +58,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             message: MessageLimits::default(),
+            max_memory_bytes: None,
             max_running_requests: 10_000,
             max_requests_per_second: 1_000,
             max_notifications_per_second: 10_000,
@@ -66,15 +77,31 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.max_memory_bytes.unwrap_or(DEFAULT_MEMORY_BYTES.max(self.least_memory_bytes()))
+    }
+
+    fn least_memory_bytes(&self) -> usize {
+        self.message.max_bytes.saturating_mul(MEMORY_PER_MESSAGE_BYTE).max(LEAST_MEMORY_BYTES)
+    }
+
     pub(super) fn problems(&self) -> impl Iterator<Item = String> {
         let zeros = [
             ("page_size", self.page_size == 0),
             ("max_requests_per_second", self.max_requests_per_second == 0),
             ("max_notifications_per_second", self.max_notifications_per_second == 0),
         ];
+        let least = self.least_memory_bytes();
+        let too_little_memory = (self.memory_bytes() < least).then(|| {
+            format!(
+                "the limit max_memory_bytes must be at least {least}, which is {MEMORY_PER_MESSAGE_BYTE} times \
+                 max_bytes or 1 MiB; raise it, or lower max_bytes"
+            )
+        });
         zeros
             .into_iter()
             .filter(|(_, is_zero)| *is_zero)
             .map(|(name, _)| format!("the limit {name} must be at least 1"))
+            .chain(too_little_memory)
     }
 }

@@ -22,7 +22,9 @@ pub mod records;
 mod admission;
 mod attachments;
 mod audit;
+mod batch;
 mod blocking;
+mod budget;
 mod builder;
 mod caller;
 mod catalog;
@@ -30,6 +32,7 @@ mod change;
 mod completion;
 mod connection;
 mod context;
+mod cost;
 mod dispatch;
 mod era;
 mod exchange;
@@ -56,6 +59,7 @@ use std::sync::{Arc, RwLock, Weak};
 
 pub use attachments::Attachments;
 pub use audit::{Audit, AuditOutcome, AuditRecord};
+pub use budget::{Account, Charge, Priority, Revocable, Shares};
 pub use builder::{ServerBuilder, ServerExtension};
 pub use caller::Caller;
 pub use catalog::Edits;
@@ -96,6 +100,7 @@ struct Shared {
     hub: Arc<change::Hub>,
     activity: lifecycle::Activity,
     rate: RequestRate,
+    budget: Arc<budget::Budget>,
 }
 
 type ByMethod<T> = HashMap<&'static str, T>;
@@ -124,6 +129,12 @@ impl Server {
     /// The values given to [`ServerBuilder::attach`].
     pub fn attachments(&self) -> &Attachments {
         &self.0.settings.attachments
+    }
+
+    /// Whether it was given [`ServerBuilder::protect_dynamic`].
+    #[doc(hidden)]
+    pub fn protects_dynamic_entries(&self) -> bool {
+        self.0.settings.protects_dynamic_entries
     }
 
     /// What connects it to its replicas.

@@ -7,14 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::context::State;
+use super::cost::{Excess, SMALL_MESSAGE};
 use super::limits::SECOND;
-use super::{Context, Outgoing};
+use super::{Context, Outgoing, Priority};
 use crate::jsonrpc::{Frame, RequestId};
 use crate::types::{
     LoggingLevel, LoggingMessageParams, Method, NotificationMethod, ProgressParams, method, notification,
 };
 
-/// A sender waits while this many messages are unread.
+/// A sender waits while this many messages are unread, or more bytes than a small message has.
 const OUTBOX_LENGTH: usize = 32;
 
 /// What a request wants of the notifications of its call. The default wants none.
@@ -67,12 +68,14 @@ impl Context {
     }
 
     /// Sends any notification ahead of the response, unless the client's revision lacks it.
+    ///
+    /// One that is over `max_bytes`, or that finds no room in `max_memory_bytes`, is logged and left out.
     pub async fn notify<N: NotificationMethod>(&self, _method: N, params: &N::Params) {
         let wants_no_log = self.method() == method::SubscriptionsListen::NAME
             || self.revision().is_modern() && self.log_level().is_none();
         if N::REVISIONS.contains(&self.revision())
             && !(N::NAME == notification::LoggingMessage::NAME && wants_no_log)
-            && let Some(message) = notification_of(N::NAME, params)
+            && let Some(message) = notification_of(N::NAME, params).and_then(|message| self.within_limits(message))
         {
             while let Err(wait) = self.count_notification() {
                 tokio::time::sleep(wait).await;
@@ -90,7 +93,11 @@ impl Context {
         }
         let mut params = ProgressParams::new(token, done);
         (params.total, params.message) = (total.filter(|total| total.is_finite()), message);
-        let Some(message) = notification_of(notification::Progress::NAME, &params) else { return };
+        let message = notification_of(notification::Progress::NAME, &params);
+        drop(params);
+        let Some(message) = message.and_then(|message| self.within_limits(message)) else {
+            return tokio::task::coop::consume_budget().await;
+        };
         self.room().await;
         // Checked and queued under one lock, so that concurrent reports still go out in increasing order.
         let is_sent = self.signal(|state| {
@@ -102,6 +109,22 @@ impl Context {
             is_due
         });
         self.observe_sent(is_sent.then_some(notification::Progress::NAME));
+    }
+
+    /// Charges for a large notification. Gives it back unless it has to be left out.
+    pub(super) fn within_limits(&self, mut message: Outgoing) -> Option<Outgoing> {
+        let Outgoing::Notification { method, frame } = &mut message else { return Some(message) };
+        if frame.len() > SMALL_MESSAGE
+            && let Err(excess) = self.charge_frame(frame, self.server().charge_for(self.caller()), Priority::Normal)
+        {
+            tracing::warn!(%method, "a notification was not sent: it has {}", excess.describe(frame.len(), self.server()));
+            // A listener counts on hearing of every change. When its stream ends, it knows that it may have missed one.
+            if excess == Excess::NoRoom && self.method() == method::SubscriptionsListen::NAME {
+                self.signal(|state| state.hung_up = true);
+            }
+            return None;
+        }
+        Some(message)
     }
 
     pub(super) async fn send(&self, message: Outgoing) {
@@ -145,7 +168,11 @@ impl Context {
     }
 
     async fn room(&self) {
-        self.wait_until(|state| state.outbox.len() < OUTBOX_LENGTH || state.closed).await;
+        let has_room = |outbox: &VecDeque<Outgoing>| {
+            outbox.len() < OUTBOX_LENGTH
+                && outbox.iter().map(|message| message.frame().len()).sum::<usize>() < SMALL_MESSAGE
+        };
+        self.wait_until(|state| has_room(&state.outbox) || state.closed).await;
     }
 
     fn is_open(&self, state: &State) -> bool {

@@ -14,12 +14,17 @@ use tokio::sync::Notify;
 
 use super::MessageWriter;
 use crate::jsonrpc::Frame;
+use crate::server::Charge;
 use crate::util::lock;
 
 /// Senders wait, and a server stops reading, while this much is unwritten.
 const FULL_BYTES: usize = 1 << 20;
 /// Work that has begun may hold what others need, so it is halted only once this much is.
 const OVERFULL_BYTES: usize = 16 << 20;
+/// A backlog up to this size is part of what any connection takes.
+const UNCHARGED_BYTES: usize = 16 << 10;
+/// What a small message takes beside its text: its place in the queue, and the spare room of its buffer.
+const FRAME_OVERHEAD: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Outlet {
@@ -36,16 +41,29 @@ pub(crate) struct Outlet {
 struct Queue {
     frames: Vec<Frame>,
     closed: bool,
+    /// What a server has charged for those of the frames that have no charge of their own.
+    charge: Option<Charge>,
 }
 
 impl Outlet {
+    /// An outlet whose backlog is added to `charge`.
+    pub(crate) fn charged_to(charge: Charge) -> Self {
+        Self { queue: Mutex::new(Queue { charge: Some(charge), ..Queue::default() }), ..Self::default() }
+    }
+
     /// Queues `frame` however full the queue is. It is dropped if the outlet has closed.
     pub(crate) fn push(&self, frame: Frame) {
         let mut queue = lock(&self.queue);
         if queue.closed {
             return;
         }
-        self.unwritten_bytes.fetch_add(frame.len(), SeqCst);
+        let backlog = self.unwritten_bytes.fetch_add(frame.len(), SeqCst);
+        if backlog > UNCHARGED_BYTES
+            && !frame.is_charged()
+            && let Some(charge) = &mut queue.charge
+        {
+            charge.set(charge.bytes() + frame.len() + FRAME_OVERHEAD);
+        }
         queue.frames.push(frame);
         if queue.frames.len() == 1 {
             self.filled.notify_one();
@@ -101,7 +119,7 @@ impl Outlet {
 
     /// Writes until the outlet is closed or the writer fails.
     pub(crate) async fn write_to(&self, mut writer: impl MessageWriter) -> io::Result<()> {
-        while let Some(frames) = self.next_batch().await {
+        while let Some((frames, _charge)) = self.next_batch().await {
             let bytes: usize = frames.iter().map(Frame::len).sum();
             let mut writing = pin!(writer.write(frames));
             let counted = poll_fn(|cx| {
@@ -117,12 +135,13 @@ impl Outlet {
         writer.close().await
     }
 
-    async fn next_batch(&self) -> Option<Vec<Frame>> {
+    async fn next_batch(&self) -> Option<(Vec<Frame>, Option<Charge>)> {
         loop {
             {
                 let mut queue = lock(&self.queue);
                 if !queue.frames.is_empty() {
-                    return Some(std::mem::take(&mut queue.frames));
+                    let charge = queue.charge.as_mut().map(|charge| charge.split_off(usize::MAX));
+                    return Some((std::mem::take(&mut queue.frames), charge));
                 }
                 if queue.closed {
                     return None;

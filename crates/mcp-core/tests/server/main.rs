@@ -1,6 +1,7 @@
 //! The server role, driven line by line as a client's bytes would drive it.
 
 mod bad_input;
+mod budget;
 mod calling_again;
 mod calls;
 mod catalog;

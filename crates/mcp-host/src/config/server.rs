@@ -35,6 +35,7 @@ macro_rules! limit_settings {
 limit_settings! {
     max_bytes: NonZeroUsize, in message;
     max_depth: NonZeroUsize, in message;
+    max_memory_bytes: usize;
     max_running_requests: NonZeroUsize;
     max_requests_per_second: NonZeroU32;
     max_notifications_per_second: NonZeroU32;

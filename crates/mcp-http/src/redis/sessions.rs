@@ -1,20 +1,26 @@
 //! The session store.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use mcp_core::BoxFuture;
 use mcp_core::server::SessionChange;
 use redis::cmd;
 
 use super::lua::{SESSIONS, millis};
 use super::{Keys, Redis, RedisError};
-use crate::server::store::{SessionRecord, SessionStore, StoreResult};
+use crate::server::store::{MAX_SUBSCRIBED_BYTES, SessionRecord, SessionStore, StoreResult};
 
 /// What the field of a subscription starts with.
 const SUBSCRIPTION: &str = "uri:";
+
+/// An eviction takes the idlest of this many sessions, since finding the idlest of all would cost every request.
+const SAMPLE: usize = 8;
+/// How often an eviction chooses again when others have taken its choice.
+const EVICTION_TRIES: usize = 16;
 
 const SWEEP_BATCH: usize = 256;
 /// How long other replicas leave a session to the one that is looking at its expiry.
@@ -25,14 +31,18 @@ const CLAIM: Duration = Duration::from_secs(30);
 pub struct RedisSessionStore {
     redis: Redis,
     keys: Keys,
-    index: String,
+    index: [String; 3],
 }
 
 impl RedisSessionStore {
     /// The sessions of the server `name`.
     pub fn new(redis: &Redis, name: &str) -> Self {
         let keys = redis.keys(name);
-        Self { redis: redis.clone(), index: keys.key("sessions", "index"), keys }
+        Self {
+            redis: redis.clone(),
+            index: ["index", "accounts", "shares"].map(|name| keys.key("sessions", name)),
+            keys,
+        }
     }
 
     fn key(&self, id: &str) -> String {
@@ -41,12 +51,27 @@ impl RedisSessionStore {
 
     /// Returns whether it was still listed.
     async fn unlist(&self, id: &str) -> Result<bool, RedisError> {
-        self.redis.query(cmd("ZREM").arg(&self.index).arg(id)).await
+        self.redis.eval(&SESSIONS, &self.index, ("unlist", id)).await
+    }
+
+    /// In milliseconds. It is negative if the session is gone.
+    async fn time_left(&self, id: &str) -> Result<i64, RedisError> {
+        self.redis.query(cmd("PTTL").arg(self.key(id))).await
+    }
+
+    /// The session to evict, and the time that it has left.
+    async fn choose_victim(&self) -> Result<Option<(i64, String)>, RedisError> {
+        // Concurrent evictions should not all choose the same.
+        let seed = RandomState::new().hash_one(()) as u32;
+        let ids: Vec<String> = self.redis.eval(&SESSIONS, &self.index, ("sample_heaviest", SAMPLE, seed)).await?;
+        let times = try_join_all(ids.iter().map(|id| self.time_left(id))).await?;
+        // A listed session that is not there may be one that is just being created, so it is the last choice.
+        Ok(times.into_iter().zip(ids).min_by_key(|(left, _)| (*left < 0, *left)))
     }
 
     /// Gives back the id if the session has expired, and no other caller was told.
     async fn look_at(&self, id: String) -> Result<Option<Arc<str>>, RedisError> {
-        let left: i64 = self.redis.query(cmd("PTTL").arg(self.key(&id))).await?;
+        let left = self.time_left(&id).await?;
         if left >= 0 {
             return self.redis.eval(&SESSIONS, &self.index, ("postpone", id, left + 1)).await.map(|()| None);
         }
@@ -63,13 +88,28 @@ impl SessionStore for RedisSessionStore {
         max_sessions: usize,
     ) -> BoxFuture<'a, StoreResult<bool>> {
         Box::pin(async move {
-            let admit = ("admit", &**id, millis(idle), max_sessions);
+            let admit = ("admit", &**id, millis(idle), max_sessions, record.account());
             if !self.redis.eval::<bool>(&SESSIONS, &self.index, admit).await? {
                 return Ok(false);
             }
             let create = ("create", millis(idle), record.encode().to_vec());
             self.redis.eval::<()>(&SESSIONS, self.key(id), create).await?;
             Ok(true)
+        })
+    }
+
+    fn evict(&self) -> BoxFuture<'_, StoreResult<Option<Arc<str>>>> {
+        Box::pin(async move {
+            for _ in 0..EVICTION_TRIES {
+                let Some((left, id)) = self.choose_victim().await? else { break };
+                if left >= 0 {
+                    self.redis.eval::<()>(&SESSIONS, self.key(&id), "remove").await?;
+                }
+                if self.unlist(&id).await? {
+                    return Ok(Some(id.into()));
+                }
+            }
+            Ok(None)
         })
     }
 
@@ -96,7 +136,8 @@ impl SessionStore for RedisSessionStore {
             SessionChange::Subscribe(uri) => ("subscribe", format!("{SUBSCRIPTION}{uri}")),
             SessionChange::Unsubscribe(uri) => ("unsubscribe", format!("{SUBSCRIPTION}{uri}")),
         };
-        Box::pin(async move { Ok(self.redis.eval(&SESSIONS, self.key(id), (arguments, max_subscriptions)).await?) })
+        let arguments = (arguments, max_subscriptions, MAX_SUBSCRIBED_BYTES);
+        Box::pin(async move { Ok(self.redis.eval(&SESSIONS, self.key(id), arguments).await?) })
     }
 
     fn subscriptions<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<BTreeSet<String>>> {

@@ -7,17 +7,18 @@ use std::task::{self, Poll};
 use futures_util::{Stream, StreamExt};
 use http::HeaderMap;
 use http::request::Parts;
-use mcp_core::server::{Context, Exchange, Outgoing};
+use mcp_core::server::{Account, Context, Exchange, Outgoing};
 use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
 
+use super::detached::{DetachedCalls, Permit};
 use super::sessions::InUse;
 
 /// An exchange, and what happens to it when it is dropped unfinished.
 pub(super) struct Call {
     exchange: Option<Exchange>,
     /// Present while a disconnect would leave the call running.
-    slots: Option<Arc<Semaphore>>,
+    detachable: Option<(Arc<DetachedCalls>, Account)>,
     holds: Holds,
 }
 
@@ -28,16 +29,16 @@ pub(super) struct Holds {
     pub(super) session: Option<InUse>,
     /// Keeps the server listening for its client's answers during shutdown.
     pub(super) listener: Option<watch::Receiver<()>>,
-    slot: Option<OwnedSemaphorePermit>,
+    permit: Option<Permit>,
 }
 
 impl Call {
     pub(super) fn modern(exchange: Exchange) -> Self {
-        Self { exchange: Some(exchange), slots: None, holds: Holds::default() }
+        Self { exchange: Some(exchange), detachable: None, holds: Holds::default() }
     }
 
-    pub(super) fn legacy(exchange: Exchange, slots: Arc<Semaphore>, holds: Holds) -> Self {
-        Self { exchange: Some(exchange), slots: Some(slots), holds }
+    pub(super) fn legacy(exchange: Exchange, detached: Arc<DetachedCalls>, account: Account, holds: Holds) -> Self {
+        Self { exchange: Some(exchange), detachable: Some((detached, account)), holds }
     }
 
     pub(super) fn context(&self) -> Option<&Context> {
@@ -54,11 +55,10 @@ impl Call {
 
     /// Counts the call as running without a connection. Returns false if it may not.
     pub(super) fn detach(&mut self) -> bool {
-        if let Some(slots) = self.slots.take() {
-            let refused = |_: &_| tracing::warn!("cancelled a call whose client left, at the limit max_detached_calls");
-            self.holds.slot = slots.try_acquire_owned().inspect_err(refused).ok();
+        if let Some((detached, account)) = self.detachable.take() {
+            self.holds.permit = detached.acquire(account);
         }
-        self.holds.slot.is_some()
+        self.holds.permit.is_some()
     }
 }
 
@@ -66,10 +66,13 @@ impl Stream for Call {
     type Item = Outgoing;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Outgoing>> {
+        if self.holds.permit.as_mut().is_some_and(|permit| permit.poll_revoked(cx).is_ready()) {
+            self.exchange = None;
+        }
         let Some(exchange) = &mut self.exchange else { return Poll::Ready(None) };
         let message = task::ready!(exchange.poll_next_unpin(cx));
         if matches!(message, None | Some(Outgoing::Response { .. })) {
-            self.slots = None;
+            self.detachable = None;
         }
         Poll::Ready(message)
     }
@@ -77,11 +80,12 @@ impl Stream for Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        if self.slots.is_some()
+        if self.detachable.is_some()
             && let Ok(runtime) = Handle::try_current()
             && self.detach()
         {
-            let mut rest = Self { exchange: self.exchange.take(), slots: None, holds: std::mem::take(&mut self.holds) };
+            let mut rest =
+                Self { exchange: self.exchange.take(), detachable: None, holds: std::mem::take(&mut self.holds) };
             // An ask that cannot be delivered is never answered, so the call ends there.
             runtime.spawn(async move { while let Some(Outgoing::Notification { .. }) = rest.next().await {} });
         }

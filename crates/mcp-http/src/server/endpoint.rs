@@ -3,16 +3,16 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use mcp_core::server::{Server, Session};
 use mcp_core::{Error, Result, Revision};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
 
 use super::HttpOptions;
+use super::detached::DetachedCalls;
 use super::origin::Gate;
 use super::sessions::Sessions;
 
@@ -28,8 +28,7 @@ pub(super) struct Shared {
     pub(super) sessions: Arc<Sessions>,
     /// What is known of a legacy client that has no session id, for each legacy revision.
     pub(super) anonymous: Vec<Arc<Session>>,
-    pub(super) detached_calls: Arc<Semaphore>,
-    pub(super) incoming_bytes: AtomicUsize,
+    pub(super) detached_calls: Arc<DetachedCalls>,
     /// Has a receiver for each call whose client may need to reach us again.
     pub(super) awaiting_clients: watch::Sender<()>,
     /// A host's background services stop when it is dropped, so it must last as long as its routes.
@@ -39,7 +38,7 @@ pub(super) struct Shared {
 
 impl Endpoint {
     /// Serves with `options`, in place of those that the server was given. They must have a way to authenticate if
-    /// those have an authenticator, or if a primitive is protected.
+    /// those have an authenticator, or if a primitive or a dynamic entry is protected.
     pub fn new(server: &Server, options: HttpOptions) -> Result<Self> {
         options.limits.check()?;
         check_authentication(server, &options)?;
@@ -51,8 +50,7 @@ impl Endpoint {
             public_url,
             sessions: Sessions::new(server, &options),
             anonymous: legacy.map(|&revision| Arc::new(Session::new(revision))).collect(),
-            detached_calls: Arc::new(Semaphore::new(options.limits.max_detached_calls.min(Semaphore::MAX_PERMITS))),
-            incoming_bytes: AtomicUsize::new(0),
+            detached_calls: DetachedCalls::new(options.limits.max_detached_calls),
             awaiting_clients: watch::Sender::new(()),
             #[cfg(feature = "host")]
             host: Default::default(),
@@ -109,15 +107,15 @@ fn check_authentication(server: &Server, options: &HttpOptions) -> Result<()> {
                        `auth` here too, or `external_auth` if something else guards this endpoint";
         return Err(Error::Setup(problem.into()));
     }
-    match server.primitives().iter().find(|primitive| primitive.is_protected()) {
-        Some(scoped) => Err(Error::Setup(format!(
-            "the {} `{}` has a scope or a policy, but nothing authenticates HTTP requests; set `HttpOptions::auth`, or \
-             `HttpOptions::external_auth` if your own middleware supplies the `Principal`",
-            scoped.kind(),
-            scoped.name()
-        ))),
-        None => Ok(()),
-    }
+    let protected = match server.primitives().iter().find(|primitive| primitive.is_protected()) {
+        Some(scoped) => format!("the {} `{}` has a scope or a policy", scoped.kind(), scoped.name()),
+        None if server.protects_dynamic_entries() => "`protect_dynamic` gives scopes or policies".into(),
+        None => return Ok(()),
+    };
+    Err(Error::Setup(format!(
+        "{protected}, but nothing authenticates HTTP requests; set `HttpOptions::auth`, or \
+         `HttpOptions::external_auth` if your own middleware supplies the `Principal`"
+    )))
 }
 
 pub(super) fn parse_public_url(text: &str) -> Result<Url> {

@@ -23,9 +23,6 @@ pub struct HttpLimits {
     pub shutdown_delay: Duration,
     /// How long each 4 KiB of a request's body may take. The default is 30 seconds.
     pub body_timeout: Duration,
-    /// The memory of all bodies that are still arriving, beyond the first 64 KiB of each. One body of `max_bytes`
-    /// always fits. The default is 256 MiB.
-    pub max_incoming_bytes: usize,
     /// How long an [`HttpServer`](super::HttpServer) waits for a client that has stopped reading its connection,
     /// or one of its HTTP/2 streams. The default is 60 seconds.
     pub write_timeout: Duration,
@@ -35,9 +32,10 @@ pub struct HttpLimits {
     pub retry: Duration,
     /// How long a stored session outlives its last request or stream. The default is 2 hours.
     pub session_idle: Duration,
-    /// Stored sessions. The default is 100,000.
+    /// Stored sessions. Past it, the idlest session of the caller who has the most is ended. The default is 100,000.
     pub max_sessions: usize,
-    /// Legacy calls that run on after their client has disconnected. One more is cancelled. The default is 10,000.
+    /// Legacy calls that run on after their client has disconnected. Past it, a call of the caller who has the most is
+    /// cancelled. The default is 10,000.
     pub max_detached_calls: usize,
     /// What is kept of a stream for a client that resumes it.
     pub retention: Retention,
@@ -51,7 +49,6 @@ impl Default for HttpLimits {
             max_connections: 10_000,
             shutdown_delay: Duration::from_secs(5),
             body_timeout: Duration::from_secs(30),
-            max_incoming_bytes: 256 << 20,
             write_timeout: Duration::from_secs(60),
             keep_alive: Duration::from_secs(15),
             retry: Duration::from_secs(1),
@@ -78,7 +75,6 @@ impl HttpLimits {
             max_connections: merged!(max_connections),
             shutdown_delay: merged!(shutdown_delay),
             body_timeout: merged!(body_timeout),
-            max_incoming_bytes: merged!(max_incoming_bytes),
             write_timeout: merged!(write_timeout),
             keep_alive: merged!(keep_alive),
             retry: merged!(retry),

@@ -20,6 +20,7 @@ mod auth;
 mod body;
 mod call;
 mod context;
+mod detached;
 mod endpoint;
 #[cfg(feature = "host")]
 mod host;

@@ -92,8 +92,9 @@ impl Route {
                 session.cloned().into_iter().fold(Caller::default(), Caller::with_session)
             }
         };
+        let account = visitor.account();
         let exchange = self.dispatch(message, visitor, caller, accept, false)?;
-        Ok(Call::legacy(exchange, endpoint.detached_calls.clone(), holds))
+        Ok(Call::legacy(exchange, endpoint.detached_calls.clone(), account, holds))
     }
 
     /// Nothing is stored, and no id is given, unless the server's middleware lets the handshake succeed.
@@ -104,6 +105,7 @@ impl Route {
             return Err(unsupported.into());
         }
         let (stored, principal) = (self.endpoint.stored_sessions(), visitor.principal.clone());
+        let address = visitor.address();
         let session = Arc::new(self.endpoint.server.negotiate(&request)?);
         let id: Option<Arc<str>> = match stored {
             Some(_) => Some(sessions::id::new()),
@@ -121,7 +123,7 @@ impl Route {
         let first = call.next().await;
         let id = id.filter(|_| matches!(first, Some(Outgoing::Response { error: None, .. })));
         if let Some((sessions, id)) = stored.zip(id.as_ref()) {
-            sessions.start(id, session, principal).await?;
+            sessions.start(id, session, principal, address).await?;
         }
         let mut response = self.reply(call, first, accept)?;
         let id = id.and_then(|id| HeaderValue::from_str(&id).ok());

@@ -1,7 +1,8 @@
 //! Reading a request's body within limits.
 
 use std::fmt::Display;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::future::{pending, poll_fn};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,16 +11,18 @@ use http::header::EXPECT;
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use mcp_core::jsonrpc::{RpcError, leading_id};
+use mcp_core::server::{Charge, Priority, Revocable};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Refusal;
 use super::endpoint::Shared;
+use super::visitor::Visitor;
 
 /// A declared length is only a claim. Room is made for all of a modest one once this part of it has come.
 const TRUSTED_PART: usize = 32;
 const MODEST_LENGTH: usize = 4 << 20;
-/// This much of each body does not count towards `max_incoming_bytes`, so that large ones cannot crowd out the rest.
-const UNCOUNTED: usize = 64 << 10;
+/// A body up to this length may be an answer or a cancellation, which a busy server must still take.
+const SHORT_LENGTH: usize = 64 << 10;
 /// How much must come within `body_timeout`. Otherwise a byte now and then could hold a buffer for months.
 const LEAST_PROGRESS: usize = 4 << 10;
 /// How long an oversized body has to show its id.
@@ -34,24 +37,26 @@ pub(super) trait RequestBody:
 
 impl<B: http_body::Body<Data = Bytes, Error: Display + Send> + Send + Unpin + 'static> RequestBody for B {}
 
-/// The whole body. One that comes in a single chunk is not copied.
+/// The whole body. One that comes in a single chunk is not copied, and the charge for any other is left in `visitor`.
 pub(super) async fn read(
     body: &mut impl RequestBody,
-    headers: &HeaderMap,
+    visitor: &mut Visitor,
     endpoint: &Shared,
 ) -> Result<Bytes, Refusal> {
     let limits = endpoint.server.limits().message;
     let too_large = |start: &[u8]| {
         Refusal::of(StatusCode::PAYLOAD_TOO_LARGE, RpcError::too_large(limits)).answering(leading_id(start))
     };
+    let mut upload = Upload { visitor, endpoint, deadline: None, charge: None };
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     if declared > limits.max_bytes {
-        let start = if awaits_permission(headers) { Ok(None) } else { chunk(body, &mut None, ID_WAIT).await };
+        let start =
+            if awaits_permission(&visitor.request.headers) { Ok(None) } else { upload.chunk(body, ID_WAIT).await };
         return Err(too_large(&start.ok().flatten().unwrap_or_default()));
     }
-    let (mut whole, mut deadline, mut share) = (Vec::new(), None, Share { total: &endpoint.incoming_bytes, own: 0 });
+    let mut whole = Vec::new();
     loop {
-        let next = chunk(body, &mut deadline, endpoint.options.limits.body_timeout).await;
+        let next = upload.chunk(body, endpoint.options.limits.body_timeout).await;
         let Some(chunk) = next.map_err(|refusal| refusal.answering(leading_id(&whole)))? else { break };
         let length = whole.len() + chunk.len();
         let start = if whole.is_empty() { &chunk[..] } else { &whole };
@@ -62,14 +67,14 @@ pub(super) async fn read(
             return Ok(chunk);
         }
         // Room that nothing was written to takes no memory, so a sender pays for each byte that it keeps from others.
-        let limit = endpoint.options.limits.max_incoming_bytes.max(limits.max_bytes);
-        share.grow(length, limit).map_err(|busy| Refusal::from(busy).answering(leading_id(start)))?;
+        upload.charge_for(length).map_err(|busy| Refusal::from(busy).answering(leading_id(start)))?;
         if length > whole.capacity() {
             whole.reserve_exact(capacity_for(length, declared).min(limits.max_bytes) - whole.len());
         }
-        deadline.take_if(|_| length / LEAST_PROGRESS > whole.len() / LEAST_PROGRESS);
+        upload.deadline.take_if(|_| length / LEAST_PROGRESS > whole.len() / LEAST_PROGRESS);
         whole.extend_from_slice(&chunk);
     }
+    visitor.body_charge = upload.charge.map(Arc::new);
     Ok(whole.into())
 }
 
@@ -79,26 +84,69 @@ fn capacity_for(received: usize, declared: usize) -> usize {
     if is_believed { declared } else { received.saturating_mul(2) }
 }
 
-/// One body's part of the memory that all arriving bodies take.
-struct Share<'a> {
-    total: &'a AtomicUsize,
-    own: usize,
+/// What a request is charged until its message is dispatched.
+pub(super) enum BodyCharge {
+    Short(Charge),
+    Long(Revocable),
 }
 
-impl Share<'_> {
-    fn grow(&mut self, length: usize, limit: usize) -> Result<(), RpcError> {
-        let more = length.saturating_sub(UNCOUNTED) - self.own;
-        let add = |total: usize| total.checked_add(more).filter(|&total| total <= limit);
-        let busy = |_| RpcError::busy(format!("The bodies that are arriving take {limit} bytes (max_incoming_bytes)"));
-        self.total.fetch_update(Relaxed, Relaxed, add).map(|_| self.own += more).map_err(busy)
+/// A body that is arriving.
+struct Upload<'a> {
+    visitor: &'a Visitor,
+    endpoint: &'a Shared,
+    deadline: Option<Instant>,
+    charge: Option<BodyCharge>,
+}
+
+impl Upload<'_> {
+    /// Sets the deadline, if it has to wait and there is none.
+    async fn chunk(&mut self, body: &mut impl RequestBody, patience: Duration) -> Result<Option<Bytes>, Refusal> {
+        // A small body has arrived with its headers, and needs no timer and no charge.
+        let frame = match poll_immediate(body.frame()).await {
+            Some(frame) => frame,
+            None => Box::pin(self.wait_for(body.frame(), patience)).await?,
+        };
+        let broken = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body could not be read: {error}"));
+        Ok(frame.transpose().map_err(broken)?.map(|frame| frame.into_data().unwrap_or_default()))
     }
-}
 
-impl Drop for Share<'_> {
-    fn drop(&mut self) {
-        if self.own > 0 {
-            self.total.fetch_sub(self.own, Relaxed);
+    async fn wait_for<F: Future>(&mut self, frame: F, patience: Duration) -> Result<F::Output, Refusal> {
+        if self.charge.is_none() {
+            self.charge_for(0)?;
         }
+        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + patience);
+        let revoked = async {
+            match &mut self.charge {
+                Some(BodyCharge::Long(charge)) => poll_fn(|cx| charge.poll_revoked(cx)).await,
+                _ => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            busy = revoked => Err(busy.into()),
+            frame = timeout_at(deadline, frame) => frame.map_err(|_| {
+                let message = format!("The body stalled: under {LEAST_PROGRESS} bytes in {patience:?} (body_timeout)");
+                Refusal::new(StatusCode::REQUEST_TIMEOUT, message)
+            }),
+        }
+    }
+
+    fn charge_for(&mut self, length: usize) -> Result<(), RpcError> {
+        let bytes = self.visitor.overhead_bytes() + length;
+        let Shared { server, options, .. } = self.endpoint;
+        let mut charge =
+            match self.charge.take().unwrap_or_else(|| BodyCharge::Short(server.charge(self.visitor.account()))) {
+                BodyCharge::Short(charge) if length > SHORT_LENGTH => {
+                    BodyCharge::Long(charge.revocable(options.limits.body_timeout))
+                }
+                charge => charge,
+            };
+        match &mut charge {
+            BodyCharge::Short(charge) => charge.grow_to(bytes, Priority::High)?,
+            BodyCharge::Long(charge) => charge.grow_to(bytes)?,
+        }
+        self.charge = Some(charge);
+        Ok(())
     }
 }
 
@@ -112,25 +160,4 @@ pub(super) fn discard(mut body: impl RequestBody, headers: &HeaderMap) {
 /// Reading would tell such a client to send its body.
 fn awaits_permission(headers: &HeaderMap) -> bool {
     headers.contains_key(EXPECT)
-}
-
-/// Sets the `deadline`, if it has to wait and there is none.
-async fn chunk(
-    body: &mut impl RequestBody,
-    deadline: &mut Option<Instant>,
-    patience: Duration,
-) -> Result<Option<Bytes>, Refusal> {
-    // A small body has arrived with its headers, and needs no timer.
-    let frame = match poll_immediate(body.frame()).await {
-        Some(frame) => frame,
-        None => {
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + patience);
-            Box::pin(timeout_at(deadline, body.frame())).await.map_err(|_| {
-                let message = format!("The body stalled: under {LEAST_PROGRESS} bytes in {patience:?} (body_timeout)");
-                Refusal::new(StatusCode::REQUEST_TIMEOUT, message)
-            })?
-        }
-    };
-    let broken = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("The body could not be read: {error}"));
-    Ok(frame.transpose().map_err(broken)?.map(|frame| frame.into_data().unwrap_or_default()))
 }

@@ -97,34 +97,34 @@ impl Route {
         if let Some(credentials) = request.headers.get_mut(AUTHORIZATION) {
             credentials.set_sensitive(true);
         }
-        let request = Arc::new(request);
-        let answer = match self.admit(&request, &mut body, door).await {
-            Ok((principal, Some(message))) if door == Door::Endpoint => {
-                self.post(Visitor { request, principal, peer }, message).await
-            }
+        let mut visitor = Visitor::new(request, peer);
+        let answer = match self.admit(&mut visitor, &mut body, door).await {
+            Ok(Some(message)) if door == Door::Endpoint => self.post(visitor, message).await,
             // Boxed, to keep the usual request's future small.
-            Ok((principal, message)) => Box::pin(self.other(Visitor { request, principal, peer }, door, message)).await,
+            Ok(message) => Box::pin(self.other(visitor, door, message)).await,
             Err(refusal) => {
-                discard(body, &request.headers);
+                discard(body, &visitor.request.headers);
                 Err(refusal)
             }
         };
         answer.unwrap_or_else(Refusal::into_response)
     }
 
-    /// Who the request is from, and the body if it is a POST.
+    /// Finds out who the request is from, and reads the body if it is a POST.
     async fn admit(
         &self,
-        request: &Parts,
+        visitor: &mut Visitor,
         body: &mut impl RequestBody,
         door: Door,
-    ) -> Result<(Option<Principal>, Option<Bytes>), Refusal> {
-        let principal = self.authenticate(request).await?;
-        if request.method != Method::POST || door == Door::LegacyStream {
-            return Ok((principal, None));
+    ) -> Result<Option<Bytes>, Refusal> {
+        visitor.principal = self.authenticate(&visitor.request).await?;
+        if visitor.request.method != Method::POST || door == Door::LegacyStream {
+            return Ok(None);
         }
-        media::require_json(&request.headers)?;
-        Ok((principal, Some(read(body, &request.headers, &self.endpoint).await?)))
+        media::require_json(&visitor.request.headers)?;
+        let message = read(body, visitor, &self.endpoint).await?;
+        visitor.body_length = message.len();
+        Ok(Some(message))
     }
 
     async fn authenticate(&self, request: &Parts) -> Verdict {

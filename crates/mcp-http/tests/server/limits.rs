@@ -21,7 +21,7 @@ use crate::support::*;
 async fn fifty_thousand_streams_are_open_at_once() {
     let (app, session, mut streams) = (App::stateless(), Session::new(Revision::V2025_11_25), Vec::new());
     for n in 1..50_000 {
-        streams.push(app.server.session_stream(n.to_string().into(), &session).await.unwrap());
+        streams.push(app.server.session_stream(n.to_string().into(), &session, Default::default()).await.unwrap());
     }
     let last = app.send(listen()).await;
     assert_eq!(last.status, 200);
@@ -38,13 +38,14 @@ async fn a_hundred_thousand_sessions_are_stored_at_once() {
     for n in 1..100_000 {
         assert!(store.create(&Arc::from(n.to_string()), record.clone(), Duration::MAX, usize::MAX).await.unwrap());
     }
-    let stores = Stores::new(store, MemoryEventStore::default());
+    let stores = Stores::new(store.clone(), MemoryEventStore::default());
     let app = App::of(builder().attach(stores), HttpOptions::default().sessions(true));
     let last = app.open(LEGACY, json!({})).await;
-    app.send(initialize(LEGACY, json!({}))).await.refused(503, -31000, "100000 sessions are open (max_sessions)").await;
-    assert_eq!(app.send(last.call("echo", json!({"text": "hi"}))).await.text().await, "hi");
-    assert_eq!(app.send(last.delete()).await.status, 200);
+    assert!(store.touch("1", Duration::MAX).await.unwrap().is_some());
     app.open(LEGACY, json!({})).await;
+    assert_eq!(store.touch("2", Duration::MAX).await.unwrap(), None, "the idlest has given way");
+    assert!(store.touch("3", Duration::MAX).await.unwrap().is_some());
+    assert_eq!(app.send(last.call("echo", json!({"text": "hi"}))).await.text().await, "hi");
 }
 
 #[tokio::test(start_paused = true)]

@@ -12,6 +12,7 @@ mod properties;
 mod resumption;
 mod screening;
 mod sessions;
+mod shares;
 mod sse_transport;
 mod stateless;
 mod stores;

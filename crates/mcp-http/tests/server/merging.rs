@@ -44,9 +44,13 @@ async fn what_either_set_of_options_protects_stays_protected() {
         app.send(hello()).await.refused(401, -32600, "Sign in").await;
         let from = |origin| app.send(hello().header("authorization", "Bearer a").header("origin", origin));
         assert_eq!(from("https://c.example").await.status, 403);
-        assert_eq!(from("https://a.example").await.status, 200);
+        let first = from("https://a.example").await;
+        assert_eq!(first.status, 200);
         assert_eq!(from("https://b.example").await.status, 200);
-        from("https://a.example").await.refused(503, -31000, "2 sessions are open").await;
+        assert_eq!(from("https://a.example").await.status, 200);
+        let id = first.headers["mcp-session-id"].to_str().unwrap();
+        let ping = post(message("ping", json!({}))).header("authorization", "Bearer a").header("mcp-session-id", id);
+        assert_eq!(app.send(ping).await.status, 404, "a third session has taken the place of the first");
     }
 }
 

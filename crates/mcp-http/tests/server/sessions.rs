@@ -120,16 +120,6 @@ async fn a_session_expires_only_when_nothing_uses_it() {
 }
 
 #[tokio::test]
-async fn the_cap_refuses_new_sessions_and_harms_no_others() {
-    let app = App::new(options().limits(|limits| limits.max_sessions = 2));
-    let (first, second) = (app.open(LEGACY, json!({})).await, app.open(LEGACY, json!({})).await);
-    assert_eq!(app.send(initialize(LEGACY, json!({}))).await.refused(503, -31000, "max_sessions").await["id"], 1);
-    assert_eq!((ping(&app, &first).await, app.send(echo()).await.status.as_u16()), (200, 200));
-    app.send(second.delete()).await;
-    assert!(app.open(LEGACY, json!({})).await.id.is_some());
-}
-
-#[tokio::test]
 async fn a_failed_handshake_stores_nothing() {
     let log = Log::default();
     let refuse = async |ctx: Context, next: Next| match ctx.client_capabilities().supports_roots() {

@@ -1,6 +1,7 @@
-//! A server to mistreat, and a soak that does so for a long time. It needs Linux.
+//! A server to mistreat, a soak that does so for a long time, and a measure of its memory. It needs Linux.
 
 mod http2;
+mod peak;
 mod server;
 mod soak;
 mod traffic;
@@ -22,6 +23,9 @@ enum Command {
         /// Keeps sessions, events and tasks in this Redis, and sends notifications through it.
         #[arg(long, env = REDIS_VARIABLE, hide_env_values = true)]
         redis: Option<String>,
+        /// Lists this many more tools.
+        #[arg(long, env = "STRESS_FILLERS", default_value_t = 0)]
+        fillers: usize,
     },
     /// Starts that server on loopback, sends it mixed traffic, and fails if its memory or descriptors grow.
     Soak {
@@ -35,11 +39,21 @@ enum Command {
         #[arg(long)]
         redis: Option<String>,
     },
+    /// Starts that server on loopback, fills all that it bounds at once, and prints the memory that it takes.
+    Peak {
+        /// The connections that stall in their headers. The rest of the load needs several hundred more.
+        #[arg(long, default_value_t = 9500)]
+        connections: usize,
+        /// Fills the stores of sessions and events too, which a default server does not use.
+        #[arg(long)]
+        stores: bool,
+    },
 }
 
 fn main() -> Result<(), BoxError> {
     match Command::parse() {
-        Command::Serve { address, redis } => Ok(server::serve(address, redis.as_deref())?),
+        Command::Serve { address, redis, fillers } => Ok(server::serve(address, redis.as_deref(), fillers)?),
+        Command::Peak { connections, stores } => peak::run(connections, stores),
         Command::Soak { seconds, pause_ms, redis } => {
             soak::run(Duration::from_secs(seconds), Duration::from_millis(pause_ms), redis.as_deref())
         }

@@ -30,6 +30,12 @@ async fn fill(length: usize) -> String {
     "x".repeat(length)
 }
 
+/// Reports progress with a text of this length.
+#[mcp_tool]
+async fn report(length: usize, ctx: Context) {
+    ctx.progress_with(1.0, None, "x".repeat(length)).await;
+}
+
 /// Reports progress this often.
 #[mcp_tool]
 async fn count(steps: u32, ctx: Context) -> &'static str {
@@ -54,6 +60,13 @@ async fn hang(ctx: Context) {
     let _counted = ENDLESS.clone();
     ctx.progress(1.0, None).await;
     std::future::pending().await
+}
+
+/// Reports that it has begun, and keeps its items for ever.
+#[mcp_tool]
+async fn hold(items: Vec<String>, ctx: Context) {
+    let _kept = items;
+    hang(ctx).await;
 }
 
 /// Asks the user to confirm an item.
@@ -87,22 +100,26 @@ async fn crash() {
 
 /// Says what this process holds.
 #[mcp_tool]
-async fn usage() -> Result<String, ToolError> {
+async fn usage(ctx: Context) -> Result<String, ToolError> {
     let status = fs::read_to_string("/proc/self/status")?;
-    let resident = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
+    let kib = |name| status.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_suffix(" kB"));
     Ok(serde_json::to_string(&Usage {
         descriptors: fs::read_dir("/proc/self/fd")?.count(),
         tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
         endless_calls: Arc::strong_count(&ENDLESS) - 1,
-        resident_kib: resident.ok_or("the kernel does not say what is resident")?.parse()?,
+        resident_kib: kib("RssAnon:").ok_or("the kernel does not say what is resident")?.parse()?,
+        peak_kib: kib("VmHWM:").ok_or("the kernel does not say what was resident")?.parse()?,
+        charged_bytes: ctx.server().memory_in_use(),
     })?)
 }
 
 /// The stack of each thread counts towards the memory cap, so their number must not depend on the machine.
 #[tokio::main(worker_threads = 2)]
-pub(crate) async fn serve(address: SocketAddr, redis: Option<&str>) -> mcp::Result<()> {
+pub(crate) async fn serve(address: SocketAddr, redis: Option<&str>, fillers: usize) -> mcp::Result<()> {
+    let filler = |number| echo_tool().define(|tool| tool.name = format!("filler_{number}"));
     let host = Host::builder("stress", "1.0.0")
         .add(discover!())
+        .add(Primitives::from_iter((0..fillers).map(filler)))
         .server(|server| server.offer(Kind::Resource))
         .http(HttpOptions::default().sessions(true));
     let (host, tasks) = match redis.map(Redis::open).transpose()? {

@@ -78,19 +78,18 @@ fn abandoning(server: &CappedServer, connection: &mut Connection) {
 
 fn bad_input(server: &CappedServer, connection: &mut Connection, name: &str) {
     let echo = || Request::call("echo", json!({"text": "a"}));
-    for (request, status) in [
-        (echo().edit(|body| body[..40].into()), 400),
-        (echo().edit(|_| "[".repeat(1000)), 400),
-        (echo().header("mcp-name", name), 400),
-        (echo().header("origin", name), 403),
-        (Request::modern(name, json!({})), 404),
-        (Request::call("echo", json!({"text": [null]})), 200),
-        (Request::call("crash", json!({})), 200),
+    for (request, status, code) in [
+        (echo().edit(|body| body[..40].into()), 400, -32700),
+        (echo().edit(|_| "[".repeat(1000)), 400, -32700),
+        (echo().header("mcp-name", name), 400, mcp::jsonrpc::ErrorCode::HEADER_MISMATCH.0),
+        (echo().header("origin", name), 403, -32600),
+        (Request::modern(name, json!({})), 404, -32601),
+        (Request::call("crash", json!({})), 200, -32603),
     ] {
         assert_eq!(connection.send(&request), status);
-        let reply = connection.last_message();
-        assert!(reply["error"].is_object() || reply["result"]["isError"] == true, "{reply}");
+        assert_eq!(connection.last_message()["error"]["code"], code);
     }
+    assert_eq!(connection.ask(&Request::call("echo", json!({"text": [null]})))["result"]["isError"], true);
     assert_eq!(server.connect().write("not HTTP\r\n\r\n").status(), 400);
     let oversized = echo().header("content-length", 1_u64 << 40);
     assert_eq!(server.connect().write(oversized.head() + &oversized.body).status(), 413);

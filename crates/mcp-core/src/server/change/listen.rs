@@ -1,6 +1,7 @@
 //! `subscriptions/listen`.
 
 use std::fmt;
+use std::sync::Arc;
 
 use futures_util::{FutureExt, StreamExt, future};
 use serde_json::{Value, json};
@@ -10,7 +11,7 @@ use super::note::{Tagged, Topic};
 use crate::BoxFuture;
 use crate::json::JsonObject;
 use crate::jsonrpc::RpcError;
-use crate::server::{Context, Kind, Outgoing, Reply};
+use crate::server::{Charge, Context, Kind, Outgoing, Reply};
 use crate::types::{NotificationMethod, SubscriptionsListenParams, meta, notification};
 
 /// Subscriptions are kept, so without this their number would bound nothing.
@@ -44,7 +45,9 @@ pub(in crate::server) async fn listen(ctx: &Context) -> Result<Reply, RpcError> 
     let mut notes = listener.take_until(Box::pin(ctx.wait_until(|state| state.hung_up)));
     let forward = async {
         while let Some(note) = notes.next().await {
-            ctx.send(note.to_message(Some(ctx.request_id()))).await;
+            if let Some(message) = ctx.within_limits(note.to_message(Some(ctx.request_id()))) {
+                ctx.send(message).await;
+            }
         }
     };
     tokio::select! {
@@ -83,7 +86,9 @@ async fn open(ctx: &Context) -> Result<(Listener, Vec<Sender>), RpcError> {
         senders.push(granted.sender);
         acknowledged.insert(member, granted.acknowledged);
     }
-    let listener = Listener::for_client(ctx.server(), Audience::Subscription, topics)?;
+    let account = ctx.caller().account();
+    let charge = ctx.remove::<Charge>().and_then(Arc::into_inner).unwrap_or_else(|| ctx.server().charge(account));
+    let listener = Listener::for_client(ctx.server(), Audience::Subscription, topics, account, charge)?;
     let method = notification::SubscriptionsAcknowledged::NAME;
     let frame = Tagged::new(method, json!({ "notifications": acknowledged })).for_subscription(ctx.request_id());
     ctx.send(Outgoing::Notification { method: method.into(), frame }).await;
@@ -125,5 +130,5 @@ pub(super) fn within_subscription_limit(ctx: &Context, count: usize) -> Result<(
 
 pub(super) fn too_many_subscriptions(ctx: &Context) -> RpcError {
     let limit = ctx.server().limits().max_subscriptions;
-    RpcError::invalid_params(format!("More than {limit} subscriptions (max_subscriptions)"))
+    RpcError::invalid_params(format!("More than {limit} subscriptions (max_subscriptions), or 2 MiB of their URIs"))
 }

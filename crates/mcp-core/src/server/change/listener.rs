@@ -5,17 +5,21 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
+use std::time::Duration;
 
 use futures_util::Stream;
 use indexmap::IndexSet;
+use tokio::time::Instant;
 
 use super::note::{Note, Topic};
 use crate::jsonrpc::RpcError;
-use crate::server::Server;
+use crate::server::{Account, Charge, Priority, Revocable, Server, Shares};
 use crate::util::lock;
 
 /// Once this many notes are unread, only the latest for each topic is kept.
 const BACKLOG: usize = 1024;
+/// A stream that is this old gives way to a newcomer of its own account.
+const GRACE: Duration = Duration::from_mins(1);
 
 /// Who a listener is for.
 #[derive(Debug, PartialEq)]
@@ -25,8 +29,16 @@ pub(super) enum Audience {
     Subscription,
     Session {
         id: Arc<str>,
-        stream: String,
+        /// Only over HTTP does a stream have a name.
+        stream: Option<String>,
     },
+}
+
+impl Audience {
+    /// Whether a client can open the stream again. The one that belongs to a connection is opened only once.
+    fn can_give_way(&self) -> bool {
+        matches!(self, Self::Subscription | Self::Session { stream: Some(_), .. })
+    }
 }
 
 #[derive(Default)]
@@ -34,7 +46,10 @@ pub(super) struct Listeners {
     mailboxes: HashMap<u64, Mailbox>,
     by_topic: HashMap<Topic, BTreeSet<u64>>,
     by_session: HashMap<Arc<str>, u64>,
+    /// The clients' streams that have not been told to give way.
     streams: usize,
+    /// Those of them that can give way, and when each was opened.
+    shares: Shares<Instant>,
     next_id: u64,
 }
 
@@ -44,6 +59,14 @@ struct Mailbox {
     unread: VecDeque<Arc<Note>>,
     reader: Option<Waker>,
     closed: bool,
+    /// Present while it counts towards `max_listen_streams`.
+    account: Option<Account>,
+    charge: Option<StreamCharge>,
+}
+
+enum StreamCharge {
+    Revocable(Revocable),
+    Firm(Charge),
 }
 
 impl Listeners {
@@ -67,14 +90,18 @@ impl Listeners {
     /// Starts sending `topic` to a session's stream.
     pub(super) fn follow(&mut self, session: &str, topic: Topic) {
         if let Some(&id) = self.by_session.get(session) {
-            self.index(id, topic);
+            self.subscribe(id, topic);
         }
     }
 
     pub(super) fn unfollow(&mut self, session: &str, topic: &Topic) {
         if let Some(&id) = self.by_session.get(session) {
             self.unindex(id, topic);
-            self.mailboxes.get_mut(&id).map(|mailbox| mailbox.topics.swap_remove(topic));
+            if let Some(mailbox) = self.mailboxes.get_mut(&id)
+                && mailbox.topics.swap_remove(topic)
+            {
+                mailbox.change_charge(|bytes| bytes - topic.bytes());
+            }
         }
     }
 
@@ -89,7 +116,7 @@ impl Listeners {
     /// Closes a session's stream, unless it is the one named `except`.
     pub(super) fn close_session(&mut self, session: &str, except: Option<&str>) {
         let is_spared = |mailbox: &Mailbox| match &mailbox.audience {
-            Audience::Session { stream, .. } => Some(stream.as_str()) == except,
+            Audience::Session { stream: Some(stream), .. } => Some(stream.as_str()) == except,
             _ => false,
         };
         self.mailbox_of(session).filter(|mailbox| !is_spared(mailbox)).into_iter().for_each(Mailbox::close);
@@ -110,31 +137,85 @@ impl Listeners {
             self.close_session(session, None);
             self.by_session.insert(session.clone(), id);
         }
-        self.streams += usize::from(audience != Audience::Internal);
-        let mailbox =
-            Mailbox { audience, topics: IndexSet::new(), unread: VecDeque::new(), reader: None, closed: false };
+        let mailbox = Mailbox {
+            audience,
+            topics: IndexSet::new(),
+            unread: VecDeque::new(),
+            reader: None,
+            closed: false,
+            account: None,
+            charge: None,
+        };
         self.mailboxes.insert(id, mailbox);
-        topics.into_iter().for_each(|topic| self.index(id, topic));
+        for topic in topics {
+            self.index(id, topic);
+        }
         id
     }
 
+    /// Makes a new mailbox count towards the limits.
+    fn count(&mut self, id: u64, account: Account, charge: Charge) {
+        let Some(mailbox) = self.mailboxes.get_mut(&id) else { return };
+        self.streams += 1;
+        mailbox.account = Some(account);
+        mailbox.charge = Some(if mailbox.audience.can_give_way() {
+            self.shares.insert(account, id, 1, Instant::now());
+            StreamCharge::Revocable(charge.revocable(GRACE))
+        } else {
+            StreamCharge::Firm(charge)
+        });
+    }
+
+    fn uncount(&mut self, id: u64) {
+        if let Some(account) = self.mailboxes.get_mut(&id).and_then(|mailbox| mailbox.account.take()) {
+            self.streams -= 1;
+            self.shares.remove(account, id);
+        }
+    }
+
+    /// Ends the oldest stream of an account that has more than `newcomer` would, or else an old one of its own.
+    fn make_room(&mut self, newcomer: Account) -> bool {
+        let oldest_of = |account| self.shares.items_of(account).next();
+        let heavier = self.shares.heavier_than(self.shares.weight_of(newcomer) + 1).find_map(oldest_of);
+        let victim = heavier.or_else(|| oldest_of(newcomer).filter(|(.., opened)| opened.elapsed() >= GRACE));
+        let Some((id, ..)) = victim else { return false };
+        tracing::info!("ended a stream to make room (max_listen_streams)");
+        self.uncount(id);
+        if let Some(mailbox) = self.mailboxes.get_mut(&id) {
+            mailbox.close();
+        }
+        true
+    }
+
     fn remove(&mut self, id: u64) {
+        self.uncount(id);
         let Some(mailbox) = self.mailboxes.remove(&id) else { return };
         mailbox.topics.iter().for_each(|topic| self.unindex(id, topic));
-        self.streams -= usize::from(mailbox.audience != Audience::Internal);
         if let Audience::Session { id: session, .. } = mailbox.audience
             && self.by_session.get(&session) == Some(&id)
         {
             self.by_session.remove(&session);
         }
+        // The budget no longer covers the room that a burst of topics has left behind.
+        if self.by_topic.capacity() > BACKLOG.max(8 * self.by_topic.len()) {
+            self.by_topic.shrink_to(2 * self.by_topic.len());
+        }
     }
 
-    fn index(&mut self, id: u64, topic: Topic) {
-        if let Some(mailbox) = self.mailboxes.get_mut(&id)
-            && self.by_topic.entry(topic.clone()).or_default().insert(id)
+    /// Adds a topic to an open stream. The request that asked for it was let in only because there was room.
+    fn subscribe(&mut self, id: u64, topic: Topic) {
+        let more = topic.bytes();
+        if self.index(id, topic)
+            && let Some(mailbox) = self.mailboxes.get_mut(&id)
         {
-            mailbox.topics.insert(topic);
+            mailbox.change_charge(|bytes| bytes + more);
         }
+    }
+
+    /// Returns whether the topic is new to the mailbox.
+    fn index(&mut self, id: u64, topic: Topic) -> bool {
+        let Some(mailbox) = self.mailboxes.get_mut(&id) else { return false };
+        self.by_topic.entry(topic.clone()).or_default().insert(id) && mailbox.topics.insert(topic)
     }
 
     fn unindex(&mut self, id: u64, topic: &Topic) {
@@ -161,6 +242,14 @@ impl Mailbox {
         self.reader.take().into_iter().for_each(Waker::wake);
     }
 
+    fn change_charge(&mut self, change: impl FnOnce(usize) -> usize) {
+        match &mut self.charge {
+            Some(StreamCharge::Revocable(charge)) => charge.set(change(charge.bytes())),
+            Some(StreamCharge::Firm(charge)) => charge.set(change(charge.bytes())),
+            None => {}
+        }
+    }
+
     fn close(&mut self) {
         self.closed = true;
         self.reader.take().into_iter().for_each(Waker::wake);
@@ -182,20 +271,31 @@ impl Server {
 }
 
 impl Listener {
-    pub(super) fn for_client(server: &Server, audience: Audience, topics: Vec<Topic>) -> Result<Self, RpcError> {
-        let (mut listeners, limit) = (lock(&server.0.hub.listeners), server.limits().max_listen_streams);
+    /// `charge` is what the stream takes beside its topics.
+    pub(super) fn for_client(
+        server: &Server,
+        audience: Audience,
+        topics: Vec<Topic>,
+        account: Account,
+        mut charge: Charge,
+    ) -> Result<Self, RpcError> {
+        charge.grow_to(charge.bytes() + topics.iter().map(Topic::bytes).sum::<usize>(), Priority::Low)?;
+        let limit = server.limits().max_listen_streams;
+        let mut listeners = lock(&server.0.hub.listeners);
         // Checked under the lock, so that shutdown cannot miss a stream that is just opening.
         if server.is_stopping() {
             return Err(RpcError::busy("The server is shutting down"));
         }
-        if listeners.streams >= limit {
+        if listeners.streams >= limit && !listeners.make_room(account) {
             return Err(RpcError::busy(format!("{limit} streams are open (max_listen_streams)")));
         }
-        Ok(Self { server: server.clone(), id: listeners.add(audience, topics) })
+        let id = listeners.add(audience, topics);
+        listeners.count(id, account, charge);
+        Ok(Self { server: server.clone(), id })
     }
 
     pub(super) fn follow(&self, topic: Topic) {
-        lock(&self.server.0.hub.listeners).index(self.id, topic);
+        lock(&self.server.0.hub.listeners).subscribe(self.id, topic);
     }
 
     pub(super) fn resources(&self) -> BTreeSet<String> {
@@ -219,6 +319,11 @@ impl Stream for Listener {
     fn poll_next(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Option<Arc<Note>>> {
         let mut listeners = lock(&self.server.0.hub.listeners);
         let Some(mailbox) = listeners.mailboxes.get_mut(&self.id) else { return Poll::Ready(None) };
+        if let Some(StreamCharge::Revocable(charge)) = &mut mailbox.charge
+            && charge.poll_revoked(cx).is_ready()
+        {
+            return Poll::Ready(None);
+        }
         let note = mailbox.unread.pop_front();
         if note.is_some() || mailbox.closed {
             return Poll::Ready(note);

@@ -18,6 +18,17 @@ pub(super) enum Topic {
     Custom(String),
 }
 
+impl Topic {
+    /// The memory that following it takes: two copies, and a place in each of two tables.
+    pub(super) fn bytes(&self) -> usize {
+        const TABLE_BYTES: usize = 384;
+        match self {
+            Self::List(_) => TABLE_BYTES,
+            Self::Resource(name) | Self::Visit(name) | Self::Custom(name) => TABLE_BYTES + 2 * name.len(),
+        }
+    }
+}
+
 /// A notification on its way to listeners.
 #[derive(Debug)]
 pub struct Note {

@@ -12,15 +12,16 @@ use super::listener::{Audience, Listener};
 use super::note::Topic;
 use super::{Happening, Observed, Observer, unreachable_replicas};
 use crate::jsonrpc::{ErrorCode, RpcError};
-use crate::server::{Context, Kind, Outgoing, Reply, Server, Session, SessionChange};
+use crate::server::cost::CALL_BYTES;
+use crate::server::{Account, Context, Kind, Outgoing, Priority, Reply, Server, Session, SessionChange};
 use crate::types::method::{SetLevel, Subscribe};
 use crate::types::{LoggingLevel, Method, SetLevelParams, SubscribeParams};
 use crate::util::lock;
-use crate::{Revision, unguessable_id};
+use crate::{BoxError, Revision, unguessable_id};
 
 /// The notifications of a legacy session that belong to no request.
 ///
-/// It ends when the session does, when the session opens another, or at shutdown.
+/// It ends when the session does, when the session opens another, at shutdown, or when it has to give way.
 #[derive(Debug)]
 #[doc(hidden)]
 pub struct SessionStream(Listener, Option<Telemetry>);
@@ -31,10 +32,15 @@ type Telemetry = (Observer, Revision, &'static str);
 impl Server {
     /// Opens the stream of the stored session `id`, and ends any that it had on any replica.
     #[doc(hidden)]
-    pub async fn session_stream(&self, id: Arc<str>, session: &Session) -> Result<SessionStream, RpcError> {
+    pub async fn session_stream(
+        &self,
+        id: Arc<str>,
+        session: &Session,
+        account: Account,
+    ) -> Result<SessionStream, RpcError> {
         self.backplane_ready().await?;
         let name = unguessable_id();
-        let stream = SessionStream::open(self, id.clone(), session, name.clone())?;
+        let stream = SessionStream::open(self, id.clone(), session, Some(name.clone()), account)?;
         let opened = Happening::SessionStreamOpened { session: id, stream: name };
         self.broadcast(opened).await.map_err(unreachable_replicas)?;
         Ok(stream)
@@ -61,15 +67,18 @@ impl SessionStream {
         server: &Server,
         id: Arc<str>,
         session: &Session,
-        stream: String,
+        stream: Option<String>,
+        account: Account,
     ) -> Result<Self, RpcError> {
         // A session follows, without asking, the lists that it was told of.
         let lists = Kind::ALL.into_iter().filter(|kind| server.catalog().offers(*kind)).map(Topic::List);
         let topics = lists.chain(session.subscriptions.iter().cloned().map(Topic::Resource)).collect();
         // Only over HTTP does a stream have a name.
-        let transport = if stream.is_empty() { "pipe" } else { "tcp" };
+        let transport = if stream.is_none() { "pipe" } else { "tcp" };
         let telemetry = server.attachments().get().map(|observer| (*observer, session.revision, transport));
-        Ok(Self(Listener::for_client(server, Audience::Session { id, stream }, topics)?, telemetry))
+        let mut charge = server.charge(account);
+        charge.grow_to(CALL_BYTES, Priority::Low)?;
+        Ok(Self(Listener::for_client(server, Audience::Session { id, stream }, topics, account, charge)?, telemetry))
     }
 }
 
@@ -96,7 +105,7 @@ pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, Rp
     let Some(change) = requested_change(ctx, id).await? else { return Ok(Reply::empty()) };
     // A connection's stream lasts as long as its session, and is all the record that a subscription needs.
     let needs_record = !caller.connected || matches!(change, SessionChange::LogLevel(_));
-    if needs_record && !keeper.update(id, change.clone()).await.map_err(unreachable_replicas)? {
+    if needs_record && !keeper.update(id, change.clone()).await.map_err(store_failure)? {
         return Err(too_many_subscriptions(ctx));
     }
     let changed = Happening::SessionChanged { session: id.clone(), change };
@@ -106,6 +115,11 @@ pub(in crate::server) async fn update_session(ctx: &Context) -> Result<Reply, Rp
         ctx.server().broadcast(changed).await.map_err(unreachable_replicas)?;
     }
     Ok(Reply::empty())
+}
+
+/// A store that is full says so with an error for the client.
+fn store_failure(cause: BoxError) -> RpcError {
+    cause.downcast::<RpcError>().map_or_else(unreachable_replicas, |refusal| *refusal)
 }
 
 async fn requested_change(ctx: &Context, id: &str) -> Result<Option<SessionChange>, RpcError> {
@@ -126,7 +140,9 @@ async fn requested_change(ctx: &Context, id: &str) -> Result<Option<SessionChang
     let is_allowed = !subscribable(ctx, slice::from_ref(&uri)).await?.is_empty();
     if ctx.caller().connected {
         let others = lock(&ctx.server().0.hub.listeners).resources_besides(id, &Topic::Resource(uri.clone()));
-        let others = others.ok_or_else(|| RpcError::busy("Too many streams are open (max_listen_streams)"))?;
+        let others = others.ok_or_else(|| {
+            RpcError::busy("This connection's stream found no room (max_listen_streams, max_memory_bytes)")
+        })?;
         within_subscription_limit(ctx, others + 1)?;
     }
     Ok(is_allowed.then_some(SessionChange::Subscribe(uri)))

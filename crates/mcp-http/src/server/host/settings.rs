@@ -49,7 +49,6 @@ overrides!(LimitSettings for HttpLimits {
     max_connections: NonZeroUsize,
     shutdown_delay: Duration,
     body_timeout: Period,
-    max_incoming_bytes: usize,
     write_timeout: Period,
     keep_alive: Period,
     retry: Duration,

@@ -6,11 +6,12 @@
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, stream};
-use mcp_core::server::{Inbox, Outgoing, Principal, Session, SessionStream};
+use mcp_core::server::{Inbox, Outgoing, Session, SessionStream};
 use mcp_core::{Revision, unguessable_id};
 
 use super::Sessions;
 use crate::server::route::Answer;
+use crate::server::visitor::Visitor;
 use crate::server::{Refusal, sse};
 
 const ID_PREFIX: &str = "changes.";
@@ -20,15 +21,19 @@ pub(super) fn is_event_id(id: &str) -> bool {
 }
 
 impl Sessions {
-    pub(super) async fn changes(self: &Arc<Self>, id: Arc<str>, resumed: bool, reader: Option<&Principal>) -> Answer {
+    pub(super) async fn changes(self: &Arc<Self>, id: Arc<str>, resumed: bool, visitor: &Visitor) -> Answer {
         let session = self.with_subscriptions(&id).await?;
-        let changes = self.server.session_stream(id.clone(), &session).await?;
+        let changes = self.server.session_stream(id.clone(), &session, visitor.account()).await?;
         // A client often subscribes while its stream is still opening.
         changes.follow(self.with_subscriptions(&id).await?.subscriptions.difference(&session.subscriptions).cloned());
         if resumed {
             changes.assume_missed();
         }
-        Ok(sse::lasting(self.events(changes, &id, session.revision), reader, self.options.limits.keep_alive))
+        Ok(sse::lasting(
+            self.events(changes, &id, session.revision),
+            visitor.principal.as_ref(),
+            self.options.limits.keep_alive,
+        ))
     }
 
     async fn with_subscriptions(&self, id: &str) -> Result<Session, Refusal> {

@@ -10,6 +10,7 @@ mod replay;
 mod upkeep;
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use http::StatusCode;
@@ -24,9 +25,9 @@ use super::context::Resumable;
 use super::media::Accept;
 use super::options::Hook;
 use super::route::Answer;
-use super::store::{MemoryEventStore, MemorySessionStore, SessionRecord, Stores};
+use super::store::{MemoryEventStore, MemorySessionStore, SessionRecord, StoreResult, Stores};
 use super::visitor::Visitor;
-use super::{HttpOptions, Refusal, body};
+use super::{HttpLimits, HttpOptions, Refusal, body};
 use crate::headers::LAST_EVENT_ID;
 use crate::task::Task;
 
@@ -34,6 +35,8 @@ use crate::task::Task;
 const MAX_CLIENT_INFO: usize = 256;
 /// The most that a client can have us store by saying hello.
 const MAX_HANDSHAKE: usize = 8 << 10;
+/// Others may take the room that an eviction makes, and a large session may need that of several.
+const MAX_EVICTIONS: usize = 64;
 
 /// A session that has just been stored.
 #[derive(Debug, Clone)]
@@ -55,6 +58,8 @@ pub enum SessionEnd {
     Closed,
     /// It was idle for too long.
     Expired,
+    /// The store was full, and it gave way to a new session.
+    Evicted,
     /// The server shut down, and the session was in the default store, which goes with it.
     Shutdown,
 }
@@ -87,15 +92,42 @@ impl Sessions {
         id: &Arc<str>,
         session: Arc<Session>,
         principal: Option<Principal>,
+        address: Option<IpAddr>,
     ) -> Result<(), Refusal> {
         self.start_upkeep();
         let record = SessionRecord::new(principal.as_ref().map(|who| who.stored_owner().clone()), compact(&session)?);
-        let (idle, limit) = (self.options.limits.session_idle, self.options.limits.max_sessions);
-        if !self.stores.sessions.create(id, record, idle, limit).await.map_err(Refusal::store_unavailable)? {
-            return Err(RpcError::busy(format!("{limit} sessions are open (max_sessions)")).into());
+        let mut evicted = Vec::new();
+        let created = self.create(id, record.with_address(address), &mut evicted).await;
+        if !evicted.is_empty() {
+            // A task of its own, so that a client which does not wait cannot cut the clean-up short.
+            tokio::spawn(self.clone().end_evicted(evicted)).await.map_err(RpcError::internal)?;
+        }
+        if !created.map_err(Refusal::store_unavailable)? {
+            let limit = self.options.limits.max_sessions;
+            return Err(RpcError::busy(format!("The store has no room for a session beside its others, of which it keeps at most {limit} (max_sessions)")).into());
         }
         run_hooks(&self.options.on_start, SessionStart { id: id.clone(), principal, session }).await;
         Ok(())
+    }
+
+    /// Stores a session, and notes in `evicted` those that gave way to it.
+    async fn create(&self, id: &Arc<str>, record: SessionRecord, evicted: &mut Vec<Arc<str>>) -> StoreResult<bool> {
+        let HttpLimits { session_idle, max_sessions, .. } = self.options.limits;
+        while !self.stores.sessions.create(id, record.clone(), session_idle, max_sessions).await? {
+            if evicted.len() == MAX_EVICTIONS {
+                return Ok(false);
+            }
+            let Some(victim) = self.stores.sessions.evict().await? else { return Ok(false) };
+            evicted.push(victim);
+        }
+        Ok(true)
+    }
+
+    async fn end_evicted(self: Arc<Self>, ids: Vec<Arc<str>>) {
+        for id in ids {
+            self.hang_up(&id).await;
+            self.ended(id, SessionEnd::Evicted).await;
+        }
     }
 
     /// Another principal's session is as unknown as one that has ended. One that was opened anonymously stays
@@ -123,8 +155,8 @@ impl Sessions {
         let (id, _) = self.find(visitor.session_id(), visitor.principal.as_ref()).await?;
         let last = visitor.request.headers.get(LAST_EVENT_ID).filter(|last| !last.is_empty());
         match last.map(|last| last.to_str().unwrap_or_default()) {
-            Some(last) if !changes::is_event_id(last) => self.replay(id, last, visitor.principal.as_ref()).await,
-            resumed => self.changes(id, resumed.is_some(), visitor.principal.as_ref()).await,
+            Some(last) if !changes::is_event_id(last) => self.replay(id, last, &visitor).await,
+            resumed => self.changes(id, resumed.is_some(), &visitor).await,
         }
     }
 

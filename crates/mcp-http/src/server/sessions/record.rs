@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, future, stream};
 use http::Response;
 use mcp_core::jsonrpc::Frame;
-use mcp_core::server::Outgoing;
+use mcp_core::server::{Account, Outgoing};
 use mcp_core::types::NotificationMethod;
 use mcp_core::{Revision, unguessable_id};
 use serde::Deserialize;
@@ -20,13 +20,13 @@ use super::Sessions;
 use super::entry::{Entry, Header, event_id};
 use crate::server::body::Body;
 use crate::server::call::Call;
-use crate::server::context::{Pause, PauseParams};
+use crate::server::context::{HttpContext, Pause, PauseParams};
 use crate::server::sse;
 use crate::server::store::{StoreResult, StoredEvent, StreamId};
 
 /// Messages that are ready together are stored and sent together, up to about this much.
 const BATCH_EVENTS: usize = 32;
-const BATCH_BYTES: usize = 64 << 10;
+const BATCH_BYTES: usize = 4 << 10;
 const UNSENT_BATCHES: usize = 4;
 /// The pause between tries at a store that is down.
 const RETRY: Duration = Duration::from_millis(250);
@@ -39,7 +39,8 @@ impl Sessions {
         let (live, mut events) = mpsc::channel(UNSENT_BATCHES);
         let (sessions, live) = (self.clone(), Some(live));
         let recorder = Recorder { sessions, stream, sequence: 0, is_stored: false, failing_since: None, live };
-        tokio::spawn(recorder.run(Header::of(ctx), ctx.revision(), first, call));
+        let account = Account::of(ctx.principal(), ctx.peer_addr().map(|peer| peer.ip()));
+        tokio::spawn(recorder.run(Header::of(ctx), account, ctx.revision(), first, call));
         sse::response(stream::poll_fn(move |cx| events.poll_recv(cx)), self.options.limits.keep_alive)
     }
 
@@ -84,10 +85,11 @@ struct Recorder {
 }
 
 impl Recorder {
-    async fn run(mut self, header: Header, revision: Revision, first: Outgoing, call: Call) {
+    async fn run(mut self, header: Header, account: Account, revision: Revision, first: Outgoing, call: Call) {
         let (sessions, stream) = (self.sessions.clone(), self.stream.clone());
         let limits = &sessions.options.limits;
-        self.is_stored = succeeded(sessions.stores.events.open(&stream, header.encode(), &limits.retention).await);
+        self.is_stored =
+            succeeded(sessions.stores.events.open_for(account, &stream, header.encode(), &limits.retention).await);
         if self.is_stored && revision == Revision::V2025_11_25 {
             self.send(sse::bookmark(&event_id(&stream, 0), limits.retry)).await;
         }
@@ -125,9 +127,14 @@ impl Recorder {
             self.add(message, &mut batch);
         }
         let is_stored = !batch.to_store.is_empty() && succeeded(self.store(&batch.to_store).await);
-        // A large event is not copied again.
-        let events = <[_; 1]>::try_from(batch.to_send).map_or_else(|all| all.concat().into(), |[only]| only);
-        self.send(events).await;
+        // Only the last event can be large. It is not copied again, and so it keeps its charge.
+        let large = batch.to_send.pop_if(|event| event.len() > BATCH_BYTES);
+        if !batch.to_send.is_empty() {
+            self.send(batch.to_send.concat().into()).await;
+        }
+        if let Some(large) = large {
+            self.send(large).await;
+        }
         self.live.take_if(|_| batch.pauses && is_stored);
         !batch.last
     }

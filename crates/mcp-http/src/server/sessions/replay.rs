@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
 use http::StatusCode;
 use mcp_core::jsonrpc::{ErrorCode, Frame, RequestId, RpcError};
-use mcp_core::server::Principal;
+use mcp_core::server::{Charge, Priority};
 use mcp_core::types::{LoggingLevel, LoggingMessageParams, NotificationMethod, notification};
 use tokio::time::sleep;
 
@@ -14,18 +14,15 @@ use super::entry::{Entry, Header};
 use super::{InUse, Sessions, id, may_use};
 use crate::server::route::Answer;
 use crate::server::store::{Page, StoreResult, StreamId, StreamState};
+use crate::server::visitor::Visitor;
 use crate::server::{Refusal, body, sse};
 
 const LOST_RESULT: &str = "The call's result was lost: its stream has expired or was dropped from the event store";
 const LOST_WRITER: &str = "The server that ran this call has stopped; the call may or may not have taken effect";
 
 impl Sessions {
-    pub(super) async fn replay(
-        self: &Arc<Self>,
-        session: Arc<str>,
-        last_id: &str,
-        caller: Option<&Principal>,
-    ) -> Answer {
+    pub(super) async fn replay(self: &Arc<Self>, session: Arc<str>, last_id: &str, visitor: &Visitor) -> Answer {
+        let caller = visitor.principal.as_ref();
         // Not 404, which would end the session.
         let gone = || Refusal::new(StatusCode::GONE, "The stream of this Last-Event-ID is unknown or has expired");
         let (name, after) = last_id.split_once('.').filter(|(name, _)| id::is_well_formed(name)).ok_or_else(gone)?;
@@ -40,8 +37,10 @@ impl Sessions {
             // This tells an event source to stop coming back.
             return Ok(body::empty(StatusCode::NO_CONTENT));
         }
+        let mut charge = self.server.charge(visitor.account());
+        charge.grow_to(visitor.overhead_bytes() + bytes_of(&page), Priority::Normal)?;
         let _in_use = self.hold(&stream.session);
-        let mut replay = Replay { sessions: self.clone(), stream, request, after, ended: false, _in_use };
+        let mut replay = Replay { sessions: self.clone(), stream, request, after, ended: false, charge, _in_use };
         let first = replay.events_of(Some(page));
         let rest = stream::unfold(replay, |mut replay| async { Some((replay.next().await?, replay)) });
         let events = stream::iter([vec![sse::COMMENT], first]).chain(rest).flat_map(stream::iter);
@@ -53,22 +52,30 @@ impl Sessions {
     }
 }
 
+/// The events of a page are copied once into their framing, and once more to be written together.
+fn bytes_of(page: &Page) -> usize {
+    2 * page.events.iter().map(|event| event.data.len()).sum::<usize>()
+}
+
 struct Replay {
     sessions: Arc<Sessions>,
     stream: StreamId,
     request: RequestId,
     after: u64,
     ended: bool,
+    /// It covers the largest page so far.
+    charge: Charge,
     _in_use: InUse,
 }
 
 impl Replay {
-    /// When the store fails the connection just ends, and the client tries again.
+    /// When the store fails or there is no room, the connection just ends, and the client tries again.
     async fn next(&mut self) -> Option<Vec<Bytes>> {
         let failed = |error: &_| tracing::warn!(%error, "could not follow a stream");
         let mut has_drained = false;
         while !self.ended {
             let page = self.sessions.read(&self.stream, self.after).await.inspect_err(failed).ok()?;
+            self.charge.grow_to(page.as_ref().map_or(0, bytes_of), Priority::Normal).ok()?;
             let events = self.events_of(page);
             if !events.is_empty() {
                 return Some(events);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcp_core::BoxFuture;
+use mcp_core::server::Account;
 
 use super::StoreResult;
 
@@ -20,6 +21,18 @@ pub trait EventStore: Send + Sync + 'static {
         header: Bytes,
         retention: &'a Retention,
     ) -> BoxFuture<'a, StoreResult<()>>;
+
+    /// As [`Self::open`], for a store in this process that gives each account a share of its memory.
+    #[doc(hidden)]
+    fn open_for<'a>(
+        &'a self,
+        _account: Account,
+        stream: &'a StreamId,
+        header: Bytes,
+        retention: &'a Retention,
+    ) -> BoxFuture<'a, StoreResult<()>> {
+        self.open(stream, header, retention)
+    }
 
     /// Adds one or a few dozen events at once, and renews the lease. Past the caps the oldest go, but never the newest.
     /// A stream that is gone stays gone. An event that comes again, after a failure, is stored once.

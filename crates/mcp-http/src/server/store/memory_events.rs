@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, future};
+use mcp_core::server::{Account, Shares};
 use mcp_core::{BoxFuture, lock};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -23,8 +24,8 @@ const EVENT_OVERHEAD: usize = 128;
 pub struct MemoryEventStore(Arc<Mutex<Streams>>);
 
 impl MemoryEventStore {
-    /// A store of about `capacity` bytes. When it is full it forgets whole streams: finished ones first, and of
-    /// those the least recently used. The default is 128 MiB.
+    /// A store of about `capacity` bytes. When it is full it forgets whole streams of the caller who has the most
+    /// in it: finished ones first, and of those the least recently used. The default is 128 MiB.
     pub fn with_capacity(capacity: usize) -> Self {
         Self(Arc::new(Mutex::new(Streams { by_session: HashMap::new(), size: 0, capacity, swept: Instant::now() })))
     }
@@ -38,7 +39,18 @@ impl Default for MemoryEventStore {
 
 impl EventStore for MemoryEventStore {
     fn open<'a>(&'a self, id: &'a StreamId, header: Bytes, retention: &'a Retention) -> BoxFuture<'a, StoreResult<()>> {
-        let (mut streams, stream) = (lock(&self.0), Stream::new(header, retention));
+        self.open_for(Account::default(), id, header, retention)
+    }
+
+    fn open_for<'a>(
+        &'a self,
+        account: Account,
+        id: &'a StreamId,
+        header: Bytes,
+        retention: &'a Retention,
+    ) -> BoxFuture<'a, StoreResult<()>> {
+        let stream = Stream::new(account, header, retention);
+        let mut streams = lock(&self.0);
         streams.remove(id);
         streams.size += stream.size();
         streams.by_session.entry(id.session.clone()).or_default().insert(id.name.clone(), stream);
@@ -123,35 +135,54 @@ impl Streams {
         }
     }
 
-    fn tidy(&mut self, spared: &StreamId) {
+    fn tidy(&mut self, written: &StreamId) {
         let now = Instant::now();
         if self.size <= self.capacity && now - self.swept < SWEEP_INTERVAL {
             return;
         }
-        (self.swept, self.size) = (now, 0);
-        let mut candidates = Vec::new();
-        for (session, streams) in &mut self.by_session {
+        self.sweep(now);
+        if self.size > self.capacity {
+            let mut shares = self.shares(written);
+            // Freeing more than is needed keeps this pass rare.
+            while self.size > self.capacity / 4 * 3
+                && let Some(id) = shares.pop_heavier_than(0)
+            {
+                self.remove(&id);
+            }
+        }
+    }
+
+    fn sweep(&mut self, now: Instant) {
+        self.swept = now;
+        self.size = 0;
+        for streams in self.by_session.values_mut() {
             streams.retain(|_, stream| !stream.is_expired(now));
-            for (name, stream) in streams {
+            for stream in streams.values_mut() {
                 stream.expire_events(now);
                 self.size += stream.size();
-                candidates.push(((!stream.finished, stream.used), StreamId::new(session.clone(), name.clone())));
             }
         }
         self.by_session.retain(|_, streams| !streams.is_empty());
-        if self.size > self.capacity {
-            candidates.sort_unstable_by_key(|(worth, _)| *worth);
-            // Freeing more than is needed keeps this pass rare.
-            let mut victims = candidates.iter().map(|(_, id)| id).filter(|id| *id != spared);
-            while let Some(id) = victims.next().filter(|_| self.size > self.capacity / 4 * 3) {
-                self.remove(id);
-            }
+    }
+
+    /// Every stream, in the order in which its account loses them.
+    fn shares(&self, written: &StreamId) -> Shares<StreamId> {
+        let mut all = Vec::new();
+        for (session, streams) in &self.by_session {
+            all.extend(streams.iter().map(|(name, stream)| (StreamId::new(session.clone(), name.clone()), stream)));
         }
+        all.sort_unstable_by_key(|(id, stream)| (id == written, !stream.finished, stream.used));
+        let mut shares = Shares::default();
+        for (key, (id, stream)) in (0..).zip(all) {
+            shares.insert(stream.account, key, stream.size(), id);
+        }
+        shares
     }
 }
 
 #[derive(Debug)]
 struct Stream {
+    account: Account,
     header: Bytes,
     retention: Retention,
     events: VecDeque<(Instant, StoredEvent)>,
@@ -163,9 +194,19 @@ struct Stream {
 }
 
 impl Stream {
-    fn new(header: Bytes, retention: &Retention) -> Self {
+    fn new(account: Account, header: Bytes, retention: &Retention) -> Self {
         let (now, retention, newest) = (Instant::now(), retention.clone(), watch::Sender::new(0));
-        Self { header, retention, events: VecDeque::new(), bytes: 0, newest, finished: false, used: now, written: now }
+        Self {
+            account,
+            header,
+            retention,
+            events: VecDeque::new(),
+            bytes: 0,
+            newest,
+            finished: false,
+            used: now,
+            written: now,
+        }
     }
 
     fn size(&self) -> usize {

@@ -5,45 +5,38 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::{FutureExt, future};
-use mcp_core::server::SessionChange;
+use mcp_core::json::RawJson;
+use mcp_core::jsonrpc::RpcError;
+use mcp_core::server::{Account, SessionChange, Shares};
 use mcp_core::{BoxFuture, lock};
 use tokio::time::Instant;
 
-use super::{SessionRecord, SessionStore, StoreResult};
+use super::{MAX_SUBSCRIBED_BYTES, SessionRecord, SessionStore, StoreResult};
+
+/// Roughly what a session and a subscription take beside their text.
+const SESSION_OVERHEAD: usize = 640;
+const SUBSCRIPTION_OVERHEAD: usize = 80;
+/// Sessions are weighed in these units, so that ordinary ones weigh the same and the idlest of them gives way.
+const UNIT: usize = 1024;
 
 /// Keeps sessions in this process. Clones share them.
-#[derive(Debug, Clone, Default)]
-pub struct MemorySessionStore(Arc<Mutex<HashMap<Arc<str>, Entry>>>);
-
-#[derive(Debug)]
-struct Entry {
-    record: SessionRecord,
-    subscriptions: BTreeSet<String>,
-    used: Instant,
-    idle: Duration,
-}
-
-impl Entry {
-    fn is_expired(&self, now: Instant) -> bool {
-        now - self.used >= self.idle
-    }
-
-    fn apply(&mut self, change: SessionChange, max_subscriptions: usize) -> bool {
-        match change {
-            SessionChange::Subscribe(uri) if self.subscriptions.len() < max_subscriptions => {
-                _ = self.subscriptions.insert(uri)
-            }
-            SessionChange::Subscribe(uri) => return self.subscriptions.contains(&uri),
-            SessionChange::Unsubscribe(uri) => _ = self.subscriptions.remove(&uri),
-            SessionChange::LogLevel(level) => Arc::make_mut(&mut self.record.session).log_level = Some(level),
-        }
-        true
-    }
-}
+#[derive(Debug, Clone)]
+pub struct MemorySessionStore(Arc<Mutex<Sessions>>);
 
 impl MemorySessionStore {
+    /// A store of about `capacity` bytes, in which a session counts as at least 1 KiB. The default is 128 MiB.
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self(Arc::new(Mutex::new(Sessions { entries: HashMap::new(), shares: Shares::default(), capacity, uses: 0 })))
+    }
+
     pub(in crate::server) fn take_all(&self) -> Vec<Arc<str>> {
-        lock(&self.0).drain().map(|(id, _)| id).collect()
+        lock(&self.0).take_if(|_| true)
+    }
+}
+
+impl Default for MemorySessionStore {
+    fn default() -> Self {
+        Self::with_capacity(128 << 20)
     }
 }
 
@@ -56,17 +49,27 @@ impl SessionStore for MemorySessionStore {
         max_sessions: usize,
     ) -> BoxFuture<'a, StoreResult<bool>> {
         let mut sessions = lock(&self.0);
-        let has_room = sessions.len() < max_sessions;
+        let entry = Entry::new(record, idle, sessions.next_use());
+        let has_room = sessions.entries.len() < max_sessions && entry.weight() * UNIT <= sessions.free_bytes();
         if has_room {
-            sessions.insert(id.clone(), Entry { record, subscriptions: BTreeSet::new(), used: Instant::now(), idle });
+            sessions.shares.insert(entry.account, entry.listed_use, entry.weight(), id.clone());
+            sessions.entries.insert(id.clone(), entry);
         }
         future::ok(has_room).boxed()
     }
 
+    fn evict(&self) -> BoxFuture<'_, StoreResult<Option<Arc<str>>>> {
+        future::ok(lock(&self.0).evict()).boxed()
+    }
+
     fn touch<'a>(&'a self, id: &'a str, idle: Duration) -> BoxFuture<'a, StoreResult<Option<SessionRecord>>> {
         let now = Instant::now();
-        let record = lock(&self.0).get_mut(id).filter(|entry| !entry.is_expired(now)).map(|entry| {
-            (entry.used, entry.idle) = (now, idle);
+        let mut sessions = lock(&self.0);
+        let this_use = sessions.next_use();
+        let record = sessions.entries.get_mut(id).filter(|entry| !entry.is_expired(now)).map(|entry| {
+            entry.used = now;
+            entry.idle = idle;
+            entry.last_use = this_use;
             entry.record.clone()
         });
         future::ok(record).boxed()
@@ -78,20 +81,138 @@ impl SessionStore for MemorySessionStore {
         change: SessionChange,
         max_subscriptions: usize,
     ) -> BoxFuture<'a, StoreResult<bool>> {
-        future::ok(lock(&self.0).get_mut(id).is_none_or(|entry| entry.apply(change, max_subscriptions))).boxed()
+        future::ready(lock(&self.0).update(id, change, max_subscriptions)).boxed()
     }
 
     fn subscriptions<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<BTreeSet<String>>> {
-        future::ok(lock(&self.0).get(id).map(|entry| entry.subscriptions.clone()).unwrap_or_default()).boxed()
+        future::ok(lock(&self.0).entries.get(id).map(|entry| entry.subscriptions.clone()).unwrap_or_default()).boxed()
     }
 
     fn remove<'a>(&'a self, id: &'a str) -> BoxFuture<'a, StoreResult<bool>> {
-        future::ok(lock(&self.0).remove(id).is_some()).boxed()
+        let mut sessions = lock(&self.0);
+        let removed = sessions.entries.remove(id);
+        if let Some(entry) = &removed {
+            sessions.shares.remove(entry.account, entry.listed_use);
+        }
+        future::ok(removed.is_some()).boxed()
     }
 
     fn take_expired(&self) -> BoxFuture<'_, StoreResult<Vec<Arc<str>>>> {
         let now = Instant::now();
-        let expired = lock(&self.0).extract_if(|_, entry| entry.is_expired(now)).map(|(id, _)| id).collect();
-        future::ok(expired).boxed()
+        future::ok(lock(&self.0).take_if(|entry| entry.is_expired(now))).boxed()
+    }
+}
+
+#[derive(Debug)]
+struct Sessions {
+    entries: HashMap<Arc<str>, Entry>,
+    /// The id of each session, under its `listed_use`.
+    shares: Shares<Arc<str>>,
+    capacity: usize,
+    uses: u64,
+}
+
+impl Sessions {
+    fn next_use(&mut self) -> u64 {
+        self.uses += 1;
+        self.uses
+    }
+
+    fn free_bytes(&self) -> usize {
+        self.capacity.saturating_sub(self.shares.total() * UNIT)
+    }
+
+    /// A use does not move a session in the shares, since that would cost every request. It is moved here instead.
+    fn evict(&mut self) -> Option<Arc<str>> {
+        loop {
+            let id = self.shares.pop_heavier_than(0)?;
+            let entry = self.entries.get_mut(&id)?;
+            if entry.listed_use == entry.last_use {
+                self.entries.remove(&id);
+                return Some(id);
+            }
+            entry.listed_use = entry.last_use;
+            self.shares.insert(entry.account, entry.listed_use, entry.weight(), id);
+        }
+    }
+
+    fn update(&mut self, id: &str, change: SessionChange, max_subscriptions: usize) -> StoreResult<bool> {
+        let free_bytes = self.free_bytes();
+        let Some(entry) = self.entries.get_mut(id) else { return Ok(true) };
+        match change {
+            SessionChange::LogLevel(level) => Arc::make_mut(&mut entry.record.session).log_level = Some(level),
+            SessionChange::Unsubscribe(uri) => {
+                if entry.subscriptions.remove(&uri) {
+                    entry.subscribed_bytes -= uri.len();
+                }
+            }
+            SessionChange::Subscribe(uri) if entry.subscriptions.contains(&uri) => {}
+            SessionChange::Subscribe(uri) => {
+                let subscribed_bytes = entry.subscribed_bytes + uri.len();
+                if entry.subscriptions.len() >= max_subscriptions || subscribed_bytes > MAX_SUBSCRIBED_BYTES {
+                    return Ok(false);
+                }
+                // An account leaves a third of what it holds free, so that others can subscribe too.
+                if self.shares.weight_of(entry.account) * UNIT / 3 + uri.len() > free_bytes {
+                    let capacity = self.capacity;
+                    let message = format!(
+                        "There is no room in this caller's share of {capacity} bytes (MemorySessionStore::with_capacity)"
+                    );
+                    return Err(RpcError::busy(message).into());
+                }
+                entry.subscribed_bytes = subscribed_bytes;
+                entry.subscriptions.insert(uri);
+            }
+        }
+        self.shares.set_weight(entry.account, entry.listed_use, entry.weight());
+        Ok(true)
+    }
+
+    fn take_if(&mut self, condition: impl Fn(&Entry) -> bool) -> Vec<Arc<str>> {
+        let taken = self.entries.extract_if(|_, entry| condition(entry));
+        let ids = taken.filter_map(|(_, entry)| self.shares.remove(entry.account, entry.listed_use)).collect();
+        // The table gives back the room that a burst has left behind.
+        self.entries.shrink_to(4 * self.entries.len());
+        ids
+    }
+}
+
+#[derive(Debug)]
+struct Entry {
+    record: SessionRecord,
+    account: Account,
+    subscriptions: BTreeSet<String>,
+    subscribed_bytes: usize,
+    used: Instant,
+    idle: Duration,
+    /// The number of its last use, among all uses of the store.
+    last_use: u64,
+    listed_use: u64,
+}
+
+impl Entry {
+    fn new(record: SessionRecord, idle: Duration, first_use: u64) -> Self {
+        Self {
+            account: Account::named(record.account()),
+            record,
+            subscriptions: BTreeSet::new(),
+            subscribed_bytes: 0,
+            used: Instant::now(),
+            idle,
+            last_use: first_use,
+            listed_use: first_use,
+        }
+    }
+
+    fn is_expired(&self, now: Instant) -> bool {
+        now - self.used >= self.idle
+    }
+
+    fn weight(&self) -> usize {
+        let SessionRecord { owner, session, .. } = &self.record;
+        let length = |part: &Option<RawJson>| part.as_ref().map_or(0, |json| json.as_str().len());
+        let text = owner.as_deref().map_or(0, str::len) + length(&session.capabilities) + length(&session.client_info);
+        let subscriptions = self.subscribed_bytes + SUBSCRIPTION_OVERHEAD * self.subscriptions.len();
+        (SESSION_OVERHEAD + text + subscriptions).div_ceil(UNIT)
     }
 }

@@ -18,7 +18,7 @@ pub use memory_events::MemoryEventStore;
 pub use memory_sessions::MemorySessionStore;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-pub use sessions::{SessionRecord, SessionStore};
+pub use sessions::{MAX_SUBSCRIBED_BYTES, SessionRecord, SessionStore};
 
 /// An error means that the store is unavailable. The log gets it, and the client gets status 503.
 pub type StoreResult<T> = Result<T, BoxError>;

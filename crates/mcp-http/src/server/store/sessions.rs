@@ -1,24 +1,29 @@
 //! What a store of legacy sessions does.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::{FutureExt, future};
 use mcp_core::BoxFuture;
-use mcp_core::server::{Session, SessionChange};
+use mcp_core::server::{Account, Session, SessionChange};
 use serde::{Deserialize, Serialize};
 
 use super::{StoreResult, decode_versioned};
 
 const FORMAT: u32 = 1;
 
+/// The most that the URIs of one session's subscriptions may have together.
+pub const MAX_SUBSCRIBED_BYTES: usize = 2 << 20;
+
 /// Keeps legacy sessions until they are removed or have been idle too long.
 ///
 /// Every request reads its session's record, so subscriptions, which may be thousands, are kept beside it and not in it.
 pub trait SessionStore: Send + Sync + 'static {
-    /// Stores a new session that expires after `idle`. Returns false if there are `max_sessions` already.
-    /// Expired sessions may count until they have been [taken](Self::take_expired).
+    /// Stores a new session that expires after `idle`. Returns false if there are `max_sessions` already, or the store
+    /// is full. Expired sessions may count until they have been [taken](Self::take_expired).
     fn create<'a>(
         &'a self,
         id: &'a Arc<str>,
@@ -27,11 +32,20 @@ pub trait SessionStore: Send + Sync + 'static {
         max_sessions: usize,
     ) -> BoxFuture<'a, StoreResult<bool>>;
 
+    /// Makes room after [`Self::create`] found none. It removes one of the idlest sessions of the
+    /// [account](SessionRecord::account) that has the most, and returns its id. Each id goes to one caller.
+    ///
+    /// The default removes nothing, so the new session is refused.
+    fn evict(&self) -> BoxFuture<'_, StoreResult<Option<Arc<str>>>> {
+        future::ok(None).boxed()
+    }
+
     /// Reads a session that has not expired, and makes it expire `idle` from now.
     fn touch<'a>(&'a self, id: &'a str, idle: Duration) -> BoxFuture<'a, StoreResult<Option<SessionRecord>>>;
 
     /// Applies `change` without losing a concurrent one. A session that is gone stays gone.
-    /// Returns false, and changes nothing, if the session would have more than `max_subscriptions`.
+    /// Returns false, and changes nothing, if the session would have more than `max_subscriptions`, or their
+    /// URIs more than [`MAX_SUBSCRIBED_BYTES`].
     fn update<'a>(
         &'a self,
         id: &'a str,
@@ -58,12 +72,30 @@ pub struct SessionRecord {
     pub owner: Option<Arc<str>>,
     /// What the client has said.
     pub session: Arc<Session>,
+    /// It is known only as the session is created.
+    #[serde(skip)]
+    network: Option<IpAddr>,
 }
 
 impl SessionRecord {
     /// The record of `session`.
     pub fn new(owner: Option<Arc<str>>, session: impl Into<Arc<Session>>) -> Self {
-        Self { owner, session: session.into() }
+        Self { owner, session: session.into(), network: None }
+    }
+
+    /// Says where the client called from. That is no part of the stored form.
+    pub fn with_address(mut self, address: impl Into<Option<IpAddr>>) -> Self {
+        self.network = address.into().map(Account::network_of);
+        self
+    }
+
+    /// Whose share of the store a new session counts towards: its owner's, or else that of its client's network.
+    pub fn account(&self) -> String {
+        match (&self.owner, self.network) {
+            (Some(owner), _) => owner.to_string(),
+            (None, Some(network)) => network.to_string(),
+            (None, None) => String::new(),
+        }
     }
 
     /// The stored form, which every later release reads.

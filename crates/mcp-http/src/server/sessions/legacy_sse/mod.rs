@@ -12,16 +12,20 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
 use mcp_core::jsonrpc::{Message, RpcError};
-use mcp_core::server::{Caller, Session};
+use mcp_core::server::{Caller, Priority, Session};
 use mcp_core::{Revision, lock};
 use tokio::sync::{mpsc, watch};
 use transport::SseTransport;
 
 use super::{Sessions, id};
 use crate::server::media::Accept;
+use crate::server::read::BodyCharge;
 use crate::server::route::{Answer, Route};
 use crate::server::visitor::Visitor;
 use crate::server::{Refusal, body, sse};
+
+/// What the tasks and queues of one client take.
+const CONNECTION_BYTES: usize = 32 << 10;
 
 /// The way in to each stream that this replica holds.
 pub(super) type Connections = Mutex<HashMap<Arc<str>, mpsc::Sender<Posted>>>;
@@ -30,7 +34,12 @@ pub(super) type Connections = Mutex<HashMap<Arc<str>, mpsc::Sender<Posted>>>;
 type Posted = (Bytes, Visitor);
 
 impl Route {
-    pub(in crate::server) async fn post_to_stream(&self, visitor: Visitor, message: Bytes) -> Answer {
+    pub(in crate::server) async fn post_to_stream(&self, mut visitor: Visitor, message: Bytes) -> Answer {
+        // The message may have to wait for its stream. Refusing it here also keeps refusals from piling up there.
+        visitor.body_charge = None;
+        let mut charge = self.endpoint.server.charge(visitor.account());
+        charge.grow_to(visitor.overhead_bytes() + message.len(), Priority::High)?;
+        visitor.body_charge = Some(Arc::new(BodyCharge::Short(charge)));
         let (sessions, mut query) =
             (&self.endpoint.sessions, visitor.request.uri.query().unwrap_or_default().split('&'));
         let (id, _) =
@@ -83,8 +92,11 @@ impl Sessions {
             return Err(RpcError::busy("The server is shutting down").into());
         }
         self.server.backplane().ready().await.map_err(Refusal::store_unavailable)?;
+        let mut charge = self.server.charge(visitor.account());
+        charge.grow_to(visitor.overhead_bytes() + CONNECTION_BYTES, Priority::Low)?;
         let id = id::new();
-        self.start(&id, Session::new(Revision::V2024_11_05).into(), visitor.principal.clone()).await?;
+        self.start(&id, Session::new(Revision::V2024_11_05).into(), visitor.principal.clone(), visitor.address())
+            .await?;
         let ((inbox, posted), (outbox, mut events)) = (mpsc::channel(1), mpsc::channel(1));
         lock(&self.connections).insert(id.clone(), inbox.clone());
         let (transport, relayed) = (SseTransport::new(posted, outbox), self.server.watch([relay::topic(&id)]));
@@ -101,6 +113,7 @@ impl Sessions {
             }
             lock(&sessions.connections).remove(&id);
             drop(in_use);
+            drop(charge);
             let _expires_anyway = sessions.close(id).await;
             drop(listener);
         });

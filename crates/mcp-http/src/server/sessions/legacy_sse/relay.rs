@@ -21,6 +21,7 @@ use crate::server::sessions::Sessions;
 use crate::server::visitor::Visitor;
 
 const RELAYED: &str = "message";
+const HANG_UP: &str = "hang-up";
 const RECEIPT: &str = "receipt";
 const SENDER: &str = "sender";
 const RECEIPT_TIME: Duration = Duration::from_secs(10);
@@ -45,10 +46,19 @@ impl Sessions {
             .map_err(|_| Refusal::new(StatusCode::GATEWAY_TIMEOUT, unconfirmed))
     }
 
+    /// Ends the stream of the session `id`, on whichever replica has it.
+    pub(in crate::server::sessions) async fn hang_up(&self, id: &str) {
+        if self.options.legacy_sse == Some(true)
+            && let Err(error) = self.server.publish(topic(id), HANG_UP, JsonObject::new()).await
+        {
+            tracing::warn!(%error, "could not end the stream of a session");
+        }
+    }
+
     /// Headers may hold credentials and are not relayed, so these messages have those of the `opener`.
     pub(super) async fn take_relayed(&self, mut relayed: Listener, inbox: mpsc::Sender<Posted>, opener: Visitor) {
         let mut recent = VecDeque::<String>::new();
-        while let Some(note) = relayed.next().await {
+        while let Some(note) = relayed.next().await.filter(|note| note.method() != HANG_UP) {
             let (params, mut visitor) = (note.params(), opener.clone());
             let Some((message, address)) = params[RELAYED].as_str().zip(params[RECEIPT].as_str()) else { continue };
             if recent.iter().any(|seen| seen == address) {

@@ -16,6 +16,7 @@ pub async fn session_store<S: SessionStore>(a: S, b: S) {
     sessions_are_shared_and_removed_once(&a, &b).await;
     concurrent_changes_all_count(&a, &b).await;
     the_cap_holds(&a, &b).await;
+    the_heaviest_account_gives_way(&a, &b).await;
     idle_sessions_expire_once(&a, &b).await;
 }
 
@@ -75,6 +76,25 @@ async fn the_cap_holds(a: &impl SessionStore, b: &impl SessionStore) {
     assert!(a.create(&third, record(), LONG, 2).await.unwrap(), "a removal makes room");
     for id in [second, third] {
         assert!(a.remove(&id).await.unwrap(), "the cap evicts nothing");
+    }
+}
+
+/// A store need not evict, but one that does must choose well.
+async fn the_heaviest_account_gives_way(a: &impl SessionStore, b: &impl SessionStore) {
+    let light = unguessable_id().into();
+    let of_another = SessionRecord::new(Some("6:issuer:user-b".into()), record().session);
+    assert!(a.create(&light, of_another, LONG, 100).await.unwrap(), "a store below its cap takes a session");
+    let used = create(a, LONG).await;
+    let idle = create(a, LONG).await;
+    b.touch(&used, 2 * LONG).await.unwrap();
+    if let Some(evicted) = b.evict().await.unwrap() {
+        assert_eq!(evicted, idle, "the idlest session of the account that has the most is evicted");
+        assert_eq!(a.touch(&idle, LONG).await.unwrap(), None, "an evicted session is gone");
+    } else {
+        assert!(a.remove(&idle).await.unwrap(), "a store that names no evicted session has removed none");
+    }
+    for id in [light, used] {
+        assert!(a.remove(&id).await.unwrap(), "an eviction removes one session");
     }
 }
 

@@ -1,0 +1,42 @@
+//! Tells callers apart, so that each can have a share of what all of them use.
+
+use std::hash::{BuildHasher, Hash};
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::LazyLock;
+
+use foldhash::quality::RandomState;
+
+use crate::server::Principal;
+
+/// Whose share a thing counts towards. It has a meaning only within this process.
+///
+/// The default is the account of all callers that cannot be told apart.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Account(pub(super) u64);
+
+impl Account {
+    /// The account of a caller's owner, or else of the network that it calls from.
+    pub fn of(principal: Option<&Principal>, address: Option<IpAddr>) -> Self {
+        match (principal, address) {
+            (Some(principal), _) => Self::named(principal.owner()),
+            (None, Some(address)) => Self::named(Self::network_of(address)),
+            (None, None) => Self::default(),
+        }
+    }
+
+    /// The same account for the same `name`.
+    pub fn named(name: impl Hash) -> Self {
+        // The seed is secret, so no caller can choose a name that lands in another's account.
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+        Self(HASHER.hash_one(name))
+    }
+
+    /// The part of `address` that a caller cannot choose. One IPv6 host usually has a whole /64.
+    pub fn network_of(address: IpAddr) -> IpAddr {
+        match address.to_canonical() {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The memory that a server's messages, replies, running calls and streams share: `max_memory_bytes`.
+//!
+//! Whatever takes memory for a caller holds a [`Charge`]. A charge may grow only while it leaves enough free for
+//! others, and the more its account holds, the more it must leave. So no account can take everything, however few
+//! others there are. When there is no room, a [`Revocable`] charge may have to give way. A running call never does.
+//!
+//! Taking and returning a charge allocates nothing and takes no lock.
+
+mod account;
+mod revocable;
+mod shares;
+
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+pub use account::Account;
+pub use revocable::Revocable;
+pub use shares::Shares;
+
+use super::Server;
+use crate::jsonrpc::RpcError;
+
+/// An account has one counter in each of two rows. Accounts that share both are too rare to matter.
+const ROW_LENGTH: usize = 1024;
+/// An ordinary call is light even in a small budget.
+const LEAST_LIGHT_BYTES: usize = 32 << 10;
+
+pub(super) struct Budget {
+    limit: usize,
+    /// What all accounts hold.
+    held: AtomicUsize,
+    counters: [[AtomicUsize; ROW_LENGTH]; 2],
+    /// What the runs of tasks hold. They cannot be refused, so they must not count against small requests.
+    held_by_tasks: AtomicUsize,
+    holders: Mutex<revocable::Holders>,
+}
+
+/// Decides how much of the budget a charge must leave free.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    /// Something large, or something that stays for as long as its client likes.
+    Low,
+    /// An ordinary request.
+    Normal,
+    /// Something that lets work that has begun come to its end.
+    High,
+}
+
+/// A part of the budget, which is given back when this is dropped.
+#[doc(hidden)]
+pub struct Charge {
+    budget: Arc<Budget>,
+    /// The run of a task has none.
+    account: Option<Account>,
+    bytes: usize,
+}
+
+impl Server {
+    /// How many bytes count towards [`max_memory_bytes`](super::Limits::max_memory_bytes) now.
+    pub fn memory_in_use(&self) -> usize {
+        self.0.budget.held.load(Relaxed) + self.0.budget.held_by_tasks.load(Relaxed)
+    }
+
+    /// A charge of no bytes yet.
+    #[doc(hidden)]
+    pub fn charge(&self, account: Account) -> Charge {
+        Charge { budget: self.0.budget.clone(), account: Some(account), bytes: 0 }
+    }
+
+    /// A charge that is never refused, since tasks bound what they claim.
+    pub(super) fn charge_for_task(&self) -> Charge {
+        Charge { budget: self.0.budget.clone(), account: None, bytes: 0 }
+    }
+}
+
+impl Budget {
+    pub(super) fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self {
+            limit,
+            held: AtomicUsize::new(0),
+            counters: [const { [const { AtomicUsize::new(0) }; ROW_LENGTH] }; 2],
+            held_by_tasks: AtomicUsize::new(0),
+            holders: Mutex::default(),
+        })
+    }
+
+    /// Whether a request or an account of this weight is one for which room is kept.
+    pub(super) fn is_light(&self, bytes: usize) -> bool {
+        bytes <= LEAST_LIGHT_BYTES.max(self.limit / 512)
+    }
+
+    /// The most that all accounts may hold together, for one of them to be allowed `own` bytes.
+    fn ceiling(&self, own: usize, priority: Priority) -> usize {
+        let kept_free = match priority {
+            Priority::Low if self.is_light(own) => self.limit / 16,
+            _ if self.is_light(own) => 0,
+            Priority::Low => self.limit / 8 + own / 3 + self.held_by_tasks.load(Relaxed),
+            Priority::Normal => self.limit / 16 + own / 3,
+            Priority::High => self.limit / 32 + own / 4,
+        };
+        self.limit.saturating_sub(kept_free)
+    }
+
+    fn counters_of(&self, Account(hash): Account) -> [&AtomicUsize; 2] {
+        [&self.counters[0][hash as usize % ROW_LENGTH], &self.counters[1][(hash >> 32) as usize % ROW_LENGTH]]
+    }
+
+    /// Other accounts can only add to a counter, so the lower one is nearer the truth.
+    fn held_by(&self, account: Account) -> usize {
+        let [first, second] = self.counters_of(account);
+        first.load(Relaxed).min(second.load(Relaxed))
+    }
+
+    fn busy(&self) -> RpcError {
+        let limit = self.limit;
+        RpcError::busy(format!("There is no room in this caller's share of {limit} bytes (max_memory_bytes)"))
+    }
+}
+
+impl Charge {
+    /// Grows to `bytes` if there is room, or if room can be made. Otherwise the error is "busy".
+    pub fn grow_to(&mut self, bytes: usize, priority: Priority) -> Result<(), RpcError> {
+        self.grow_sparing(bytes, priority, None)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Becomes `bytes`, whether or not there is room.
+    pub(crate) fn set(&mut self, bytes: usize) {
+        // Adding wraps around, so this subtracts too.
+        let change = bytes.wrapping_sub(self.bytes);
+        let total = if self.account.is_some() { &self.budget.held } else { &self.budget.held_by_tasks };
+        total.fetch_add(change, Relaxed);
+        self.count(change);
+    }
+
+    /// Moves up to `bytes` to a charge of their own.
+    pub(crate) fn split_off(&mut self, bytes: usize) -> Self {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        Self { budget: self.budget.clone(), account: self.account, bytes }
+    }
+
+    fn grow_sparing(&mut self, bytes: usize, priority: Priority, spared: Option<u64>) -> Result<(), RpcError> {
+        let Some(more) = bytes.checked_sub(self.bytes).filter(|&more| more > 0) else { return Ok(()) };
+        let Some(account) = self.account else {
+            self.set(bytes);
+            return Ok(());
+        };
+        let budget = &self.budget;
+        let own = budget.held_by(account).saturating_add(more);
+        let ceiling = budget.ceiling(own, priority);
+        let add = |held: usize| held.checked_add(more).filter(|&held| held <= ceiling);
+        match budget.held.fetch_update(Relaxed, Relaxed, add) {
+            Ok(_) => self.count(more),
+            Err(held) if budget.make_room(held.saturating_add(more) - ceiling, account, own, spared) => self.set(bytes),
+            Err(_) => return Err(budget.busy()),
+        }
+        Ok(())
+    }
+
+    /// Notes a change that the total already has.
+    fn count(&mut self, change: usize) {
+        self.bytes = self.bytes.wrapping_add(change);
+        if let Some(account) = self.account {
+            for counter in self.budget.counters_of(account) {
+                counter.fetch_add(change, Relaxed);
+            }
+        }
+    }
+}
+
+/// The copy is charged as well.
+impl Clone for Charge {
+    fn clone(&self) -> Self {
+        let mut copy = Self { budget: self.budget.clone(), account: self.account, bytes: 0 };
+        copy.set(self.bytes);
+        copy
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            self.set(0);
+        }
+    }
+}
+
+impl fmt::Debug for Charge {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Charge({} bytes)", self.bytes)
+    }
+}

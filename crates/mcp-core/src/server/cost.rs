@@ -1,0 +1,103 @@
+//! What messages are charged to the [budget](super::budget), and what becomes of one that does not fit.
+
+use super::{Caller, Charge, Context, Outgoing, Priority, Server};
+use crate::jsonrpc::{ErrorCode, Frame, Request, RpcError};
+use crate::types::Method;
+use crate::types::method::{CallTool, Ping, Subscribe, SubscriptionsListen, Unsubscribe};
+
+/// A message takes at most this many times its length while it is decoded and handled.
+const EXPANSION: usize = 8;
+/// What a call or a stream takes beside its message.
+pub(super) const CALL_BYTES: usize = 4 << 10;
+/// An outgoing message up to this length is always sent. The charge of its call covers it.
+pub(super) const SMALL_MESSAGE: usize = 4 << 10;
+
+impl Server {
+    /// Charges for handling a message whose params have `length` bytes.
+    pub(super) fn charge_message(
+        &self,
+        length: usize,
+        caller: &Caller,
+        priority: Priority,
+    ) -> Result<Charge, RpcError> {
+        let bytes = caller
+            .message_bytes
+            .max(length)
+            .saturating_mul(EXPANSION)
+            .saturating_add(CALL_BYTES + caller.overhead_bytes);
+        let is_large = priority == Priority::Normal && !self.0.budget.is_light(bytes);
+        let mut charge = self.charge_for(caller);
+        charge.grow_to(bytes, if is_large { Priority::Low } else { priority })?;
+        Ok(charge)
+    }
+
+    pub(super) fn charge_request(&self, request: &Request, caller: &Caller) -> Result<Charge, RpcError> {
+        let priority = match request.method() {
+            SubscriptionsListen::NAME | Subscribe::NAME => Priority::Low,
+            // A busy server must not be taken for a dead one.
+            Ping::NAME => Priority::High,
+            Unsubscribe::NAME => Priority::High,
+            _ if request.params.carries_input() => Priority::High,
+            _ => Priority::Normal,
+        };
+        self.charge_message(request.params.as_str().len(), caller, priority)
+    }
+
+    pub(super) fn charge_for(&self, caller: &Caller) -> Charge {
+        if caller.resumed.is_some() { self.charge_for_task() } else { self.charge(caller.account()) }
+    }
+}
+
+/// Why an outgoing message is not sent.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Excess {
+    TooLarge,
+    NoRoom,
+}
+
+impl Excess {
+    pub(super) fn describe(self, length: usize, server: &Server) -> String {
+        let limits = server.limits();
+        match self {
+            Self::TooLarge => format!("{length} bytes, over the limit of {} (max_bytes)", limits.message.max_bytes),
+            Self::NoRoom => format!(
+                "{length} bytes, with no room in this caller's share of {} (max_memory_bytes)",
+                limits.memory_bytes()
+            ),
+        }
+    }
+}
+
+impl Context {
+    /// Gives `frame` a charge that lasts until it has been written. `charge` is what has been paid of that already.
+    pub(super) fn charge_frame(&self, frame: &mut Frame, mut charge: Charge, priority: Priority) -> Result<(), Excess> {
+        if frame.len() > self.server().limits().message.max_bytes {
+            return Err(Excess::TooLarge);
+        }
+        charge.grow_to(frame.len(), priority).map_err(|_| Excess::NoRoom)?;
+        frame.hold(charge);
+        Ok(())
+    }
+
+    /// The response, which takes over from the charge of its `call`, or else an error in its place.
+    pub(super) fn charge_response(&self, mut response: Outgoing, call: Option<&mut Charge>) -> Outgoing {
+        let Outgoing::Response { frame, .. } = &mut response else { return response };
+        let length = frame.len();
+        if length <= SMALL_MESSAGE {
+            return response;
+        }
+        let paid = call.map_or_else(|| self.server().charge_for(self.caller()), |call| call.split_off(length));
+        match self.charge_frame(frame, paid, Priority::High) {
+            Ok(()) => response,
+            Err(excess) => self.result_not_sent(&excess.describe(length, self.server())),
+        }
+    }
+
+    /// This is not the error "busy", because sending the request again would repeat its effects.
+    pub(super) fn result_not_sent(&self, size: &str) -> Outgoing {
+        let subject = if self.method() == CallTool::NAME { "tool" } else { "request" };
+        let message = format!("The {subject} has run, but its result was not sent: it has {size}");
+        tracing::warn!("{message}");
+        Outgoing::error(Some(self.request_id()), RpcError::new(ErrorCode::INTERNAL_ERROR, message))
+    }
+}

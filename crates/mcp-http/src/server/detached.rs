@@ -1,0 +1,64 @@
+//! The bound on legacy calls that run on after their client has gone: `max_detached_calls`.
+
+use std::sync::{Arc, Mutex};
+use std::task::{self, Poll};
+
+use futures_util::FutureExt;
+use mcp_core::lock;
+use mcp_core::server::{Account, Shares};
+use tokio::sync::oneshot;
+
+pub(super) struct DetachedCalls {
+    limit: usize,
+    running: Mutex<Running>,
+}
+
+#[derive(Default)]
+struct Running {
+    /// Dropping a call's sender cancels the call.
+    shares: Shares<oneshot::Sender<()>>,
+    next_serial: u64,
+}
+
+/// One call's right to run on.
+pub(super) struct Permit {
+    calls: Arc<DetachedCalls>,
+    account: Account,
+    serial: u64,
+    revoked: oneshot::Receiver<()>,
+}
+
+impl DetachedCalls {
+    pub(super) fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { limit, running: Mutex::default() })
+    }
+
+    /// At the limit, the oldest call of the account that has the most gives way. If none has more than `account`
+    /// would, there is no permit.
+    pub(super) fn acquire(self: Arc<Self>, account: Account) -> Option<Permit> {
+        let (revoke, revoked) = oneshot::channel();
+        let mut running = lock(&self.running);
+        if running.shares.total() >= self.limit {
+            tracing::warn!("cancelled a call whose client left, at the limit max_detached_calls");
+            let own = running.shares.weight_of(account) + 1;
+            running.shares.pop_heavier_than(own)?;
+        }
+        let serial = running.next_serial;
+        running.next_serial += 1;
+        running.shares.insert(account, serial, 1, revoke);
+        drop(running);
+        Some(Permit { calls: self, account, serial, revoked })
+    }
+}
+
+impl Permit {
+    pub(super) fn poll_revoked(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        if self.revoked.is_terminated() { Poll::Ready(()) } else { self.revoked.poll_unpin(cx).map(drop) }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        lock(&self.calls.running).shares.remove(self.account, self.serial);
+    }
+}

@@ -1,0 +1,143 @@
+//! One caller who asks for more memory than the cap, in each way that there is, and another who must still be served.
+
+use mcp_tests::CappedServer;
+use mcp_tests::raw::{Connection, Request, Session, text};
+use serde_json::{Value, json};
+
+use crate::{MAX_BYTES, echo, refused, server};
+
+const MIB: usize = 1 << 20;
+/// A smaller budget is filled sooner.
+const SMALL: [(&str, &str); 2] = [("MCP_LIMITS_MAX_BYTES", "4194304"), ("MCP_LIMITS_MAX_MEMORY_BYTES", "67108864")];
+const SMALL_BUDGET: usize = 64 * MIB;
+
+/// Sends `request` on new connections until the server is busy, and gives those that it took.
+fn until_busy(server: &CappedServer, request: &Request) -> Vec<Connection> {
+    let mut taken = Vec::new();
+    for _ in 0..200 {
+        let mut connection = server.connect_from(2);
+        if connection.send(request) == 503 {
+            assert!(error_of(&connection.last_message()).contains("max_memory_bytes"));
+            return taken;
+        }
+        taken.push(connection);
+    }
+    panic!("nothing was refused");
+}
+
+fn error_of(response: &Value) -> &str {
+    response["error"]["message"].as_str().unwrap_or_else(|| panic!("no error in a response to {}", response["id"]))
+}
+
+#[track_caller]
+fn assert_within(server: &CappedServer, bytes: usize) {
+    let usage = server.usage();
+    assert!(usage.peak_kib < server.at_rest.peak_kib + (bytes >> 10), "{usage:?}, from {:?}", server.at_rest);
+}
+
+#[test]
+fn the_responses_to_a_batch_share_the_limit_of_one_message() {
+    let server = server(&[("STRESS_FILLERS", "1000"), ("MCP_LOG_FILTER", "error")]);
+    let members = (0..10_000).map(|id| json!({"jsonrpc": "2.0", "id": id, "method": "tools/list"}));
+    let mut connection = server.connect();
+    let batch = Session::open_for(&mut connection, "2025-03-26")
+        .post(json!({}))
+        .edit(|_| Value::from_iter(members).to_string());
+    assert_eq!(connection.send(&batch), 200);
+    assert!(connection.header("content-length").unwrap().parse::<usize>().unwrap() <= MAX_BYTES);
+    let responses = connection.last_message();
+    let (listed, failed): (Vec<_>, Vec<_>) =
+        responses.as_array().unwrap().iter().partition(|one| one.get("result").is_some());
+    assert_eq!((listed[0]["result"]["tools"].as_array().unwrap().len(), listed.len() + failed.len()), (1000, 10_000));
+    assert!(failed.iter().all(|one| error_of(one).contains("no room in a batch of 33554432 bytes (max_bytes)")));
+    assert_within(&server, 128 * MIB);
+}
+
+#[test]
+fn a_result_over_the_default_limit_is_a_failure() {
+    let server = server(&[]);
+    let response = server.connect().ask(&Request::call("fill", json!({"length": 41_000_000})));
+    let message = error_of(&response);
+    assert!(message.starts_with("The tool has run") && message.ends_with("limit of 33554432 (max_bytes)"), "{message}");
+}
+
+#[test]
+fn running_calls_are_bounded_and_are_left_alone() {
+    let server = server(&SMALL);
+    // Each empty string takes eight times its text.
+    let running = until_busy(&server, &Request::call("hold", json!({"items": vec![""; 100_000]})));
+    assert_eq!(text(&server.connect_from(2).ask(&echo())), "hi", "small calls of the same caller still get in");
+    let long = Request::call("echo", json!({"text": "x".repeat(MIB)}));
+    refused(server.connect_from(2).write(long.whole()), 503, "max_memory_bytes");
+    assert_eq!(text(&server.connect_from(3).ask(&long)).len(), MIB);
+    assert_eq!((running.len(), server.usage().endless_calls), (18, 18));
+    assert_within(&server, SMALL_BUDGET + 16 * MIB);
+    drop(running);
+    server.settles();
+}
+
+#[test]
+fn replies_that_are_not_read_are_bounded() {
+    let server = server(&[
+        ("MCP_HTTP_LIMITS__WRITE_TIMEOUT", "1h"),
+        ("MCP_LIMITS_MAX_BYTES", "16777216"),
+        ("MCP_LIMITS_MAX_MEMORY_BYTES", "268435456"),
+    ]);
+    let fill = Request::call("fill", json!({"length": 16_000_000}));
+    let mut unread = Vec::new();
+    let mut is_sent = || {
+        let mut connection = server.connect_from(2);
+        connection.write(fill.whole()).read_head();
+        let is_sent = connection.header("content-length").unwrap().len() == "16000000".len();
+        unread.push(connection);
+        is_sent
+    };
+    assert_eq!((0..14).map(|_| is_sent()).filter(|&is_sent| is_sent).count(), 12);
+    assert!(error_of(&server.connect_from(2).ask(&fill)).contains("max_memory_bytes"));
+    assert_eq!(text(&server.connect_from(3).ask(&fill)).len(), 16_000_000);
+    drop(unread);
+    server.settles();
+}
+
+#[test]
+fn listen_streams_are_bounded_and_give_way() {
+    let server = server(&SMALL);
+    let listen = |stream: usize| {
+        let uris = Vec::from_iter((0..10_000).map(|n| format!("file:///{stream}/{n}")));
+        Request::modern("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": uris}}))
+    };
+    let mut streams = Vec::new();
+    let mut open = |host| {
+        let mut connection = server.connect_from(host);
+        let status = connection.send(&listen(streams.len()));
+        streams.push(connection);
+        status
+    };
+    assert_eq!([2; 9].map(&mut open), [200, 200, 200, 200, 200, 200, 200, 200, 503]);
+    assert_eq!([3, 4, 5].map(open), [200; 3]);
+    assert_eq!(streams[0].last_message()["result"]["resultType"], "complete");
+    assert_within(&server, SMALL_BUDGET + 16 * MIB);
+    drop(streams);
+    server.settles();
+}
+
+#[test]
+fn a_flood_of_sessions_from_one_address_evicts_only_its_own() {
+    let server = server(&[("MCP_HTTP_LIMITS__MAX_SESSIONS", "50")]);
+    let mut light = server.connect_from(3);
+    let mut heavy = server.connect_from(2);
+    let before = Session::open(&mut light);
+    let flood = Vec::from_iter((0..200).map(|_| Session::open(&mut heavy)));
+    let after = Session::open(&mut light);
+    let ping = |session: &Session| light.send(&session.post(json!({"id": 1, "method": "ping"})));
+    assert_eq!([&before, &after, &flood[0], &flood[199]].map(ping), [200, 200, 404, 200]);
+}
+
+#[test]
+fn the_run_of_a_task_is_charged() {
+    let server = server(&[]);
+    let created = server.connect().ask(&Request::call("job", json!({"seconds": 3600, "pad": "x".repeat(MIB)})));
+    server.until("the task runs", |usage| usage.charged_bytes > 8 * MIB);
+    server.connect().ask(&Request::modern("tasks/cancel", json!({"taskId": created["result"]["taskId"]})));
+    server.until("the task has ended", |usage| usage.charged_bytes == server.at_rest.charged_bytes);
+}
