@@ -7,6 +7,7 @@ mod keys;
 mod outages;
 mod records;
 mod replicas;
+mod rounds;
 mod stores;
 mod streams;
 mod wire;

@@ -20,7 +20,7 @@ pub(super) async fn carry(ctx: &Context, asks: Vec<(String, InputRequest)>) -> R
     if let Some(keeper) = ctx.keeper() {
         keeper.end_round(journal_to_hand_on(ctx));
     } else if ctx.revision().is_modern() {
-        let state = RequestState::Journal { round: RoundId::issue(ctx), journal: journal_to_hand_on(ctx) };
+        let state = RequestState::Journal { round: RoundId::issue(ctx).await?, journal: journal_to_hand_on(ctx) };
         result.request_state = Some(state.seal(ctx).await?);
     } else {
         return ask_legacy_client(ctx, asks).await.map(|()| None);

@@ -2,6 +2,9 @@
 //!
 //! A server numbers the rounds that it issues, and the replicas share one bit for each. So the records stay small
 //! however many rounds a client makes, and none has to be forgotten early.
+//!
+//! Where the records can lose a write, the bit is set at issue and cleared at use, so a missing bit refuses its round.
+//! The round also names the records' generation, so a bit that comes back from the past does not make it good again.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -12,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::BoxError;
 use crate::jsonrpc::{ErrorCode, RpcError};
 use crate::server::Context;
+use crate::server::change::unreachable_replicas;
 use crate::server::records::{Update, update};
 
 const ROUNDS_PER_RECORD: u64 = 1024;
@@ -26,18 +30,38 @@ pub(super) struct RoundCounter(AtomicU64);
 pub(super) struct RoundId {
     issuer: Arc<str>,
     number: u64,
+    /// That of the records at the time, if they have any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    generation: Option<String>,
 }
 
 impl RoundId {
-    pub(super) fn issue(ctx: &Context) -> Self {
+    pub(super) async fn issue(ctx: &Context) -> Result<Self, RpcError> {
         let hub = &ctx.server().0.hub;
-        Self { issuer: hub.replica().clone(), number: hub.input.issued_rounds.0.fetch_add(1, Relaxed) }
+        let number = hub.input.issued_rounds.0.fetch_add(1, Relaxed);
+        let round = Self { issuer: hub.replica().clone(), number, generation: generation(ctx).await? };
+        if round.generation.is_some() {
+            mark(ctx, &round, false).await.map_err(unreachable_replicas)?;
+        }
+        Ok(round)
     }
 }
 
 /// Marks `round` as used. Returns false if it already was.
 pub(super) async fn claim(ctx: &Context, round: &RoundId) -> Result<bool, RpcError> {
-    mark(ctx, round, true).await.map_err(crate::server::change::unreachable_replicas)
+    let was_unused = mark(ctx, round, true).await.map_err(unreachable_replicas)?;
+    // It is read afterwards, so that no loss can fall between the two.
+    if generation(ctx).await? != round.generation {
+        tracing::warn!("refused a round of input, because the records may have lost its use");
+        return Err(RpcError::invalid_params(
+            "requestState may have been used: the server's store has restarted or lost data since it was issued",
+        ));
+    }
+    Ok(was_unused)
+}
+
+async fn generation(ctx: &Context) -> Result<Option<String>, RpcError> {
+    ctx.server().backplane().records().generation().await.map_err(unreachable_replicas)
 }
 
 /// Makes the request's round good again, if `error` refused it before its handler started.
@@ -51,19 +75,20 @@ pub(in crate::server) async fn release_unrun_round(ctx: &Context, error: &RpcErr
     }
 }
 
-/// Sets the bit of `round`, and returns whether that changed it.
+/// Says in the bit of `round` whether it is used, and returns whether that changed it.
 async fn mark(ctx: &Context, round: &RoundId, is_used: bool) -> Result<bool, BoxError> {
     let stripe = round.number % STRIPES;
     let position = round.number / STRIPES;
     let key = format!("rounds:{}:{stripe}:{}", round.issuer, position / ROUNDS_PER_RECORD);
     let bit = (position % ROUNDS_PER_RECORD) as usize;
     let mask = 1 << (bit % 8);
+    let is_set = if round.generation.is_some() { !is_used } else { is_used };
     // A record outlives the state of its rounds by far, since the replicas' clocks may differ.
     let lifetime = ctx.server().limits().state_lifetime.saturating_mul(2);
     update(ctx.server().backplane().records(), &key, lifetime, |stored| {
         let Ok(mut bits) = BASE64_STANDARD.decode(stored.unwrap_or_default()) else { return Update::Keep(false) };
         bits.resize(bits.len().max(bit / 8 + 1), 0);
-        if (bits[bit / 8] & mask != 0) == is_used {
+        if (bits[bit / 8] & mask != 0) == is_set {
             return Update::Keep(false);
         }
         bits[bit / 8] ^= mask;
