@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_core::{Error, Result};
-use mcp_host::{Config, HostBuilder, Plugin};
+use mcp_host::{Config, Degraded, HostBuilder, Plugin};
 use serde::Deserialize;
 
 use super::{TaskLimits, Tasks};
 use crate::store::TaskStore;
 
-/// Also reads limits from `[tasks]` and `MCP_TASKS_*`, and makes readiness depend on the store.
+/// Also reads limits from `[tasks]` and `MCP_TASKS_*`, and adds a readiness check of the store.
 impl Plugin for Tasks {
     async fn install(self, host: HostBuilder, config: &Config) -> Result<HostBuilder> {
         let settings: Settings = config.section("tasks")?;
@@ -28,7 +28,12 @@ impl Tasks {
         let store: Arc<dyn TaskStore> = (self.store)(&host.info().name)?.into();
         let checked = store.clone();
         self.store = Box::new(|_| Ok(Box::new(store)));
-        Ok(host.extension(self).readiness("tasks", move || async move { checked.get("").await.map(drop) }))
+        let is_in_redis = self.is_in_redis;
+        let check = move || async move {
+            let answers = async { checked.get("").await.map(drop) };
+            if is_in_redis { Ok(Degraded::unless(answers).await?) } else { answers.await }
+        };
+        Ok(host.extension(self).readiness("tasks", check))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mcp_core::{BoxError, lock};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::store::{Lease, TaskStore};
 
@@ -36,6 +36,8 @@ pub(super) struct Leases {
     renewed: Mutex<HashMap<u64, (Lease, watch::Sender<Standing>)>>,
     next_serial: AtomicU64,
     places: Arc<Semaphore>,
+    /// For handlers that have their answers, when no place comes free. The running ones may wait for their locks.
+    spare_places: Arc<Semaphore>,
 }
 
 /// The right to run one task, out of `max_running`.
@@ -49,18 +51,32 @@ pub(super) struct Renewal {
 
 impl Leases {
     pub(super) fn new(max_running: usize) -> Self {
-        let places = Arc::new(Semaphore::new(max_running.min(Semaphore::MAX_PERMITS)));
-        Self { renewed: Mutex::default(), next_serial: AtomicU64::new(0), places }
+        let places = || Arc::new(Semaphore::new(max_running.min(Semaphore::MAX_PERMITS)));
+        Self { renewed: Mutex::default(), next_serial: AtomicU64::new(0), places: places(), spare_places: places() }
     }
 
     /// Up to `limit` of the places that are free now.
     pub(super) fn free_places(&self, limit: usize) -> Vec<Place> {
-        std::iter::from_fn(|| self.places.clone().try_acquire_owned().ok()).take(limit).collect()
+        take_free(&self.places, limit)
     }
 
-    /// The next place that comes free. It goes ahead of the tasks that have not started.
-    pub(super) async fn next_place(&self) -> Place {
-        self.places.clone().acquire_owned().await.expect("the places are never closed")
+    /// The same, of the spare places.
+    pub(super) fn free_spare_places(&self, limit: usize) -> Vec<Place> {
+        take_free(&self.spare_places, limit)
+    }
+
+    /// The next place that comes free, or after `patience` a spare one. It goes ahead of tasks that have not started.
+    pub(super) async fn next_place(&self, patience: Duration) -> Place {
+        let spare = async {
+            sleep(patience).await;
+            self.spare_places.clone().acquire_owned().await
+        };
+        let place = tokio::select! {
+            biased;
+            place = self.places.clone().acquire_owned() => place,
+            place = spare => place,
+        };
+        place.expect("the places are never closed")
     }
 
     /// How many leases are being renewed.
@@ -95,6 +111,10 @@ impl Leases {
         }
         Ok(())
     }
+}
+
+fn take_free(places: &Arc<Semaphore>, limit: usize) -> Vec<Place> {
+    std::iter::from_fn(|| places.clone().try_acquire_owned().ok()).take(limit).collect()
 }
 
 /// If the run left its task running, the lease lapses and the task is claimed as after a crash.

@@ -49,6 +49,9 @@ use crate::store::TaskStore;
 #[must_use]
 pub struct Tasks {
     store: Open,
+    /// An outage of Redis is that of every replica, so it must not take them all out of the balancer.
+    #[cfg_attr(not(feature = "host"), expect(dead_code))]
+    is_in_redis: bool,
     limits: TaskLimits,
     choose: Option<Choose>,
     kept_meta: Vec<String>,
@@ -74,7 +77,8 @@ impl Tasks {
     /// Keeps tasks in Redis, under the server's name.
     #[cfg(feature = "redis")]
     pub fn redis(redis: mcp_http::redis::Redis) -> Self {
-        Self::opening(Box::new(|server| Ok(Box::new(crate::store::RedisTaskStore::new(redis, server)))))
+        let store: Open = Box::new(|server| Ok(Box::new(crate::store::RedisTaskStore::new(redis, server))));
+        Self { is_in_redis: true, ..Self::opening(store) }
     }
 
     /// Changes limits: `.limits(|limits| limits.max_running = 8)`.
@@ -98,13 +102,13 @@ impl Tasks {
 
     fn opening(store: Open) -> Self {
         let kept_meta = vec!["traceparent".into(), "tracestate".into()];
-        Self { store, limits: TaskLimits::default(), choose: None, kept_meta }
+        Self { store, is_in_redis: false, limits: TaskLimits::default(), choose: None, kept_meta }
     }
 }
 
 impl ServerExtension for Tasks {
     fn register(self, builder: ServerBuilder) -> ServerBuilder {
-        let Self { store, limits, choose, kept_meta } = self;
+        let Self { store, limits, choose, kept_meta, .. } = self;
         let ledger = match store(&builder.info().name) {
             Ok(store) => Arc::new(Ledger::new(store, limits)),
             Err(error) => return builder.attach(tool::Installed).on_build(|_| Err(error)),

@@ -33,6 +33,7 @@ pub(super) async fn work(ledger: Arc<Ledger>, server: WeakServer) {
         lenient_until: Instant::now(),
         in_contact_since: Instant::now(),
         lacking: BTreeSet::new(),
+        last_free_place: Instant::now(),
     };
     let turns = async {
         while let Some(server) = server.upgrade() {
@@ -62,6 +63,7 @@ struct Worker {
     in_contact_since: Instant,
     /// The tools of the tasks that it has had to return.
     lacking: BTreeSet<String>,
+    last_free_place: Instant,
 }
 
 impl Worker {
@@ -101,18 +103,24 @@ impl Worker {
             return Ok(false);
         }
         let places = leases.free_places(BATCH);
-        // A worker that is full still claims at each beat, which shows that its tools are served.
-        if places.is_empty() && !is_beat {
+        if !places.is_empty() {
+            self.last_free_place = Instant::now();
+        } else if !is_beat {
             return Ok(false);
+        } else if has_waiting_handler && self.last_free_place.elapsed() >= limits.lease {
+            let spare_places = leases.free_spare_places(BATCH);
+            self.claim(server, spare_places, Tools::None).await?;
         }
-        self.claim(server, places).await
+        // A worker that is full still claims at each beat, which shows that its tools are served.
+        let tools = self.served_tools(server);
+        self.claim(server, places, tools).await
     }
 
-    async fn claim(&mut self, server: &Server, places: Vec<Place>) -> Result<bool, BoxError> {
+    async fn claim(&mut self, server: &Server, places: Vec<Place>, tools: Tools) -> Result<bool, BoxError> {
         let ledger = self.ledger.clone();
         let Ledger { store, limits, .. } = &*ledger;
         let sure_until = Instant::now() + limits.lease;
-        let demand = self.demand(server, places.len());
+        let demand = self.demand(places.len(), tools);
         let grants = store.claim_within(demand.clone()).await?;
         let mut started = 0;
         let mut unwanted = Vec::new();
@@ -137,14 +145,18 @@ impl Worker {
     }
 
     /// A worker that is stopping takes only the tasks that need no tool, since its own handlers may wait for them.
-    fn demand(&mut self, server: &Server, tasks: usize) -> Demand {
+    fn served_tools(&mut self, server: &Server) -> Tools {
         self.lacking.retain(|name| tool_of(server, name) == Tool::Unknown);
+        if server.is_stopping() { Tools::None } else { Tools::AllBut(self.lacking.clone()) }
+    }
+
+    fn demand(&self, tasks: usize, tools: Tools) -> Demand {
         Demand {
             tasks,
             small: self.ledger.load.small.allowance(),
             large: self.ledger.load.large.allowance(),
             lease: self.lapse(),
-            tools: if server.is_stopping() { Tools::None } else { Tools::AllBut(self.lacking.clone()) },
+            tools,
             patience: self.ledger.limits.patience(),
         }
     }

@@ -42,7 +42,7 @@ pub struct Allowance {
 pub enum Tools {
     /// All but those that it has found that it lacks. It takes their tasks only once they are abandoned.
     AllBut(BTreeSet<String>),
-    /// None, because it is stopping.
+    /// None, because it is stopping or full.
     None,
 }
 

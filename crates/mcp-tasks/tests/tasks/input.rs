@@ -239,6 +239,53 @@ async fn a_waiting_handler_may_give_up_its_questions() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_waiting_handler_may_give_up_one_question_of_two() {
+    let both = tool("both", async |ctx| {
+        let optional = tokio::time::timeout(10 * SECOND, ctx.elicit::<Confirm>("a", "A?"));
+        let (a, b) = tokio::join!(optional, ctx.elicit::<Confirm>("b", "B?"));
+        Ok(format!("{} {}", a.is_ok(), b?.ok))
+    });
+    let task = start(&connect(&server(both), MODERN).await, "both", json!({})).await;
+    reaches(&task, TaskStatus::InputRequired).await;
+    tokio::time::sleep(15 * SECOND).await;
+    assert_eq!(keys(task.get().await.unwrap()), ["b"]);
+    task.update(yes_to("b")).await.unwrap();
+    reaches(&task, TaskStatus::Completed).await;
+    assert_eq!(task.result().await.unwrap().text(), "false true");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answered_handler_goes_on_when_every_worker_waits_for_its_lock() {
+    let lock = std::sync::Arc::new(tokio::sync::Mutex::new(()));
+    let exclusive = tool("exclusive", move |ctx| {
+        let lock = lock.clone();
+        async move {
+            let _held = lock.lock().await;
+            Ok(ctx.elicit::<Confirm>("confirm", "Sure?").await?.ok.to_string())
+        }
+    });
+    let client = connect(&with_workers(&MemoryTaskStore::new(), 1, exclusive), MODERN).await;
+    let first = start(&client, "exclusive", json!({})).await;
+    reaches(&first, TaskStatus::InputRequired).await;
+    let second = start(&client, "exclusive", json!({})).await;
+    tokio::time::sleep(SECOND).await;
+    first.update(yes_to("confirm")).await.unwrap();
+    reaches(&first, TaskStatus::Completed).await;
+    assert_eq!(second.result().await.unwrap().text(), "true");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_handler_outlasts_a_long_outage_of_the_store() {
+    let (link, log) = (Link::to(&MemoryTaskStore::new()), Log::default());
+    let task = start(&connect(&replica(&link, interview(&log, FOR_EVER)), MODERN).await, "interview", json!({})).await;
+    reaches(&task, TaskStatus::InputRequired).await;
+    link.cut(true);
+    tokio::time::sleep(600 * SECOND).await;
+    link.cut(false);
+    assert_eq!(task.result().await.unwrap().text(), "done");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_waiting_handler_is_dropped_when_another_process_cancels_its_task() {
     let (store, log) = (MemoryTaskStore::new(), Log::default());
     let task = start(&connect(&replica(&store, interview(&log, FOR_EVER)), MODERN).await, "interview", json!({})).await;

@@ -204,7 +204,7 @@ impl Channel {
             let part = self.receive_part().await?;
             whole.push_str(&part.text);
             if part.is_last {
-                return json::decode(&whole).map_err(|error| ChannelError::Failed(error.into()));
+                return json::decode_own(&whole).map_err(|error| ChannelError::Failed(error.into()));
             }
         }
     }

@@ -24,8 +24,8 @@ pub trait JournalKeeper: Send + Sync + 'static {
     /// Makes a step durable. An error fails the step.
     fn save_step<'a>(&'a self, key: &'a str, value: &'a RawJson) -> BoxFuture<'a, Result<(), BoxError>>;
 
-    /// Gets the answers, by key, for a handler that is waiting for them. Dropping the future withdraws the questions.
-    fn ask(&self, requests: InputRequests) -> BoxFuture<'_, BTreeMap<String, Result<RawJson, RpcError>>>;
+    /// Asks for a handler that waits, and gives each answer to come by its key. Dropping one withdraws its question.
+    fn ask(&self, requests: InputRequests) -> BTreeMap<String, BoxFuture<'_, Result<RawJson, RpcError>>>;
 
     /// Takes the journal of a handler that has ended its run to ask, ahead of the `input_required` result.
     fn end_round(&self, journal: Journal);

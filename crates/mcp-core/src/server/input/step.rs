@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::run::{Entry, Hold, Mode};
 use super::{InputError, interrupted};
-use crate::json::RawJson;
+use crate::json::{self, RawJson};
 use crate::server::{Context, ToolError};
 use crate::unguessable_id;
 
@@ -87,7 +87,8 @@ impl Context {
             None => self.take_step(path, hold, async { Ok(RawJson::new(&work.await?)?) }).await?,
         };
         // Decoded the first time too, so that every run sees the same value.
-        value.parse().map_err(|error| InputError::Misuse(format!("the step {key:?} does not decode: {error}")).into())
+        json::decode_own(value.as_str())
+            .map_err(|error| InputError::Misuse(format!("the step {key:?} does not decode: {error}")).into())
     }
 
     fn recorded_step(&self, path: &str) -> Option<RawJson> {

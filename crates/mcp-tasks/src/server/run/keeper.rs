@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use mcp_core::json::RawJson;
 use mcp_core::jsonrpc::RpcError;
 use mcp_core::server::{Journal, JournalKeeper};
@@ -56,16 +57,23 @@ impl JournalKeeper for Keeper {
         })
     }
 
-    fn ask(&self, requests: InputRequests) -> BoxFuture<'_, BTreeMap<String, Result<RawJson, RpcError>>> {
-        let (answers, answered) = oneshot::channel();
-        let _run_has_ended = self.questions.send(Questions { requests, answers });
-        Box::pin(async move {
-            match answered.await {
-                Ok(answers) => answers,
-                // The handler is about to be dropped.
-                Err(_) => std::future::pending().await,
-            }
-        })
+    fn ask(&self, requests: InputRequests) -> BTreeMap<String, BoxFuture<'_, Result<RawJson, RpcError>>> {
+        let mut questions = Questions { requests, answers: BTreeMap::new() };
+        let mut answers = BTreeMap::new();
+        for key in questions.requests.keys() {
+            let (sender, receiver) = oneshot::channel();
+            questions.answers.insert(key.clone(), sender);
+            let answer = async move {
+                match receiver.await {
+                    Ok(answer) => answer,
+                    // The handler is about to be dropped.
+                    Err(_) => std::future::pending().await,
+                }
+            };
+            answers.insert(key.clone(), answer.boxed());
+        }
+        let _run_has_ended = self.questions.send(questions);
+        answers
     }
 
     fn end_round(&self, journal: Journal) {

@@ -409,7 +409,8 @@ impl Run {
         loop {
             match request().await {
                 Ok(answer) => return Some(answer),
-                Err(error) if refused_for > STORE_PATIENCE => {
+                // Nobody else could go on with a handler that waits for input, and its wait has a limit of its own.
+                Err(error) if refused_for > STORE_PATIENCE && *self.standing.borrow() != Standing::Waiting => {
                     tracing::error!(%error, "gave up a run, because the task store keeps failing");
                     return None;
                 }

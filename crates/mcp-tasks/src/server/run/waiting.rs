@@ -4,7 +4,9 @@
 //! replica takes the answers, and queues the task again. Whichever worker claims it then does not run it, but keeps the
 //! lease until the holder has taken it over. So processes that share only the store need nothing more.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::Duration;
 
 use mcp_core::json::RawJson;
@@ -18,44 +20,60 @@ use crate::server::format::encode_state;
 use crate::server::hints::{self, Hint, Watch};
 use crate::server::leases::Standing;
 use crate::server::ledger::Entry;
-use crate::server::state::{Event, Held, Stage};
+use crate::server::state::{Event, Held};
 use crate::store::Phase;
 
 /// How much longer than its interval between two looks a holder may take to come for its task.
 const HOLDER_GRACE: Duration = Duration::from_secs(3);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
 
-/// What a waiting handler asks. `answers` closes if it stops waiting.
+/// What a waiting handler asks. The channel of an answer closes if it stops waiting for that one.
 pub(super) struct Questions {
     pub(super) requests: InputRequests,
-    pub(super) answers: oneshot::Sender<BTreeMap<String, Result<RawJson, RpcError>>>,
+    pub(super) answers: Awaited,
+}
+
+type Awaited = BTreeMap<String, oneshot::Sender<Result<RawJson, RpcError>>>;
+
+/// Takes out the next question that the handler gives up, and gives its key.
+async fn next_withdrawn(awaited: &mut Awaited) -> String {
+    let key = poll_fn(|cx| {
+        let closed = awaited.iter_mut().find_map(|(key, answer)| answer.poll_closed(cx).is_ready().then_some(key));
+        closed.cloned().map_or(Poll::Pending, Poll::Ready)
+    });
+    let key = key.await;
+    awaited.remove(&key);
+    key
 }
 
 impl Run {
     /// Gets the handler its answers, and the run a new lease. `None` if the task is no longer this run's.
     pub(super) async fn wait_for_answers(&self, Questions { requests, mut answers }: Questions) -> Option<()> {
-        if answers.is_closed() {
+        if answers.values().all(oneshot::Sender::is_closed) {
             return Some(());
         }
         let mut changes = Watch::hints_only(&self.server, [&*self.id]);
         self.pause(requests).await?;
-        let mut is_withdrawn = false;
+        let mut withdrawn = BTreeSet::new();
         loop {
             let (phase, entry) = self.read_own().await?;
             let interval = self.interval_between_looks(entry.state.held.as_ref()?);
             if phase == Phase::Running {
                 let given = entry.state.held.clone()?.answers;
                 if self.take_over(entry).await? {
-                    let _withdrawn = answers.send(given);
+                    for (key, answer) in given {
+                        let _withdrawn = answers.remove(&key).map(|handler| handler.send(answer));
+                    }
                     return Some(());
                 }
-            } else if is_withdrawn && entry.state.stage != Stage::Working {
-                let _seen_at_the_next_look = self.ledger.apply(&self.server, entry, Event::Withdrawn).await;
+            } else if !withdrawn.is_empty() {
+                let withdrawal = Event::Withdrawn(withdrawn.clone());
+                let _seen_at_the_next_look = self.ledger.apply(&self.server, entry, withdrawal).await;
             }
             tokio::select! {
                 _ = changes.next() => {}
                 () = sleep(interval) => {}
-                () = answers.closed(), if !is_withdrawn => is_withdrawn = true,
+                key = next_withdrawn(&mut answers) => drop(withdrawn.insert(key)),
             }
         }
     }
@@ -87,7 +105,7 @@ impl Run {
         self.standing.send_replace(Standing::LeasedUntil(until));
         let renewal = self.ledger.leases.keep(lease, &self.standing);
         hints::hint(&self.server, &self.id, Hint::Changed).await;
-        let place = self.ledger.leases.next_place().await;
+        let place = self.ledger.leases.next_place(self.ledger.limits.lease).await;
         self.begin_tenure(Tenure { _renewal: renewal, _place: place, _charge: self.ledger.load.charge(self.bytes) });
         Some(true)
     }

@@ -87,8 +87,8 @@ pub(super) enum Event {
         holder: String,
         requests: InputRequests,
     },
-    /// That handler no longer wants them.
-    Withdrawn,
+    /// That handler no longer wants those with these keys of its own.
+    Withdrawn(BTreeSet<String>),
     /// Its holder has the task again.
     Resumed,
     Answered(Vec<Answer>),
@@ -170,7 +170,7 @@ impl State {
                 self.held = Some(Held { holder, since: now, answers: BTreeMap::new() });
                 self.ask(requests, now);
             }
-            (Stage::Waiting(_), Event::Withdrawn) if self.held.is_some() => self.wait_for(Vec::new(), now),
+            (Stage::Waiting(_), Event::Withdrawn(keys)) if self.held.is_some() => return self.withdraw(&keys, now),
             (Stage::Working | Stage::Waiting(_), Event::Resumed) if self.held.is_some() => {
                 self.held = None;
                 if self.stage != Stage::Working {
@@ -232,11 +232,22 @@ impl State {
                 }
             }
         }
-        let took_any = open.len() < self.questions().len();
-        if took_any {
+        self.narrow_to(open, now)
+    }
+
+    fn withdraw(&mut self, handler_keys: &BTreeSet<String>, now: u64) -> bool {
+        let mut open = self.questions().to_vec();
+        open.retain(|question| !handler_keys.contains(&question.journal_key));
+        self.narrow_to(open, now)
+    }
+
+    /// Returns whether fewer questions are `open` than before.
+    fn narrow_to(&mut self, open: Vec<Question>, now: u64) -> bool {
+        let are_fewer = open.len() < self.questions().len();
+        if are_fewer {
             self.wait_for(open, now);
         }
-        took_any
+        are_fewer
     }
 
     fn wait_for(&mut self, questions: Vec<Question>, now: u64) {

@@ -52,16 +52,16 @@ async fn ask_client(ctx: &Context, mut ask: Ask) -> Result<(), RpcError> {
     Ok(())
 }
 
-async fn ask_keeper(keeper: &dyn JournalKeeper, mut asks: Vec<Ask>) {
+async fn ask_keeper(keeper: &dyn JournalKeeper, asks: Vec<Ask>) {
     let requests = asks.iter().map(|ask| (ask.key.clone(), ask.request.clone())).collect();
-    let mut answers = tokio::select! {
-        biased;
-        _all_withdrawn = join_all(asks.iter_mut().map(|ask| ask.answer.closed())) => return,
-        answers = keeper.ask(requests) => answers,
-    };
-    for ask in asks {
-        if let Some(answer) = answers.remove(&ask.key) {
-            let _withdrawn = ask.answer.send(answer);
+    let mut answers = keeper.ask(requests);
+    let pairs = asks.into_iter().filter_map(|ask| Some((answers.remove(&ask.key)?, ask)));
+    let deliveries = pairs.map(|(answer, mut ask)| async move {
+        tokio::select! {
+            biased;
+            () = ask.answer.closed() => {}
+            answer = answer => drop(ask.answer.send(answer)),
         }
-    }
+    });
+    join_all(deliveries).await;
 }
