@@ -33,6 +33,7 @@ pub(super) struct Run {
 }
 
 /// How far a run has come.
+#[expect(clippy::large_enum_variant, reason = "a box would cost every call an allocation")]
 pub(super) enum Progress {
     Returned(Result<Reply, ToolError>),
     Asked(Vec<Ask>),
