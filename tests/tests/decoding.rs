@@ -93,6 +93,7 @@ async fn numbers(data: Vec<f64>) -> String {
 }
 
 #[mcp_tool]
+#[expect(clippy::vec_box, reason = "the boxes hide the size of the items from the list")]
 async fn wide(data: Vec<Box<Wide>>) -> String {
     data.iter().filter(|one| one.cells.is_some()).count().to_string()
 }
@@ -232,7 +233,7 @@ fn a_buffer_that_serde_has_freed_is_not_counted() {
 #[test]
 fn the_members_of_a_batch_do_not_add_up_their_allowances() {
     let parse = |member: &str, count: usize| {
-        Message::parse(list_of(member, (count - 1) * (member.len() + 1)).into(), Default::default())
+        Message::parse(list_of(member, (count - 1) * (member.len() + 1)).into(), Default::default()).map_err(Box::new)
     };
     let bloated = format!(r#"{{"jsonrpc":"2.0","id":1,"error":{{"code":1,"data":{}}}}}"#, list_of("[[[[0]]]]", 1000));
     assert!(parse(&bloated, 1000).unwrap_err().error.message.contains(LIMIT));

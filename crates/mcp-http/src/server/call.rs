@@ -9,7 +9,6 @@ use http::HeaderMap;
 use http::request::Parts;
 use mcp_core::server::{Account, Context, Exchange, Outgoing};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
 
 use super::detached::{DetachedCalls, Permit};
 use super::sessions::InUse;
@@ -27,8 +26,6 @@ pub(super) struct Call {
 pub(super) struct Holds {
     /// Keeps its stored session from expiring.
     pub(super) session: Option<InUse>,
-    /// Keeps the server listening for its client's answers during shutdown.
-    pub(super) listener: Option<watch::Receiver<()>>,
     permit: Option<Permit>,
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use mcp_core::server::{Server, Session};
 use mcp_core::{Error, Result, Revision};
-use tokio::sync::watch;
 use tokio::time::timeout;
 use url::Url;
 
@@ -29,8 +28,6 @@ pub(super) struct Shared {
     /// What is known of a legacy client that has no session id, for each legacy revision.
     pub(super) anonymous: Vec<Arc<Session>>,
     pub(super) detached_calls: Arc<DetachedCalls>,
-    /// Has a receiver for each call whose client may need to reach us again.
-    pub(super) awaiting_clients: watch::Sender<()>,
     /// A host's background services stop when it is dropped, so it must last as long as its routes.
     #[cfg(feature = "host")]
     pub(super) host: std::sync::OnceLock<mcp_host::Host>,
@@ -51,7 +48,6 @@ impl Endpoint {
             sessions: Sessions::new(server, &options),
             anonymous: legacy.map(|&revision| Arc::new(Session::new(revision))).collect(),
             detached_calls: DetachedCalls::new(options.limits.max_detached_calls),
-            awaiting_clients: watch::Sender::new(()),
             #[cfg(feature = "host")]
             host: Default::default(),
             options,

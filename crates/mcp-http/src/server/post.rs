@@ -76,7 +76,6 @@ impl Route {
         let (endpoint, mut holds) = (&self.endpoint, Holds::default());
         let revision = visitor.legacy_revision(&endpoint.server)?;
         let id = visitor.session_id();
-        holds.listener = id.map(|_| endpoint.awaiting_clients.subscribe());
         let caller = match (endpoint.stored_sessions(), id) {
             (Some(sessions), _) => {
                 let (id, record) = sessions.find(id, visitor.principal.as_ref()).await?;

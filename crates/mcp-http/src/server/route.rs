@@ -148,7 +148,7 @@ impl Route {
             (Door::Endpoint, &Method::GET, Some(sessions), _) => return sessions.get(visitor).await,
             (Door::Endpoint, &Method::DELETE, Some(sessions), _) => return sessions.delete(visitor).await,
             (Door::LegacyStream, &Method::GET, ..) => {
-                return self.endpoint.sessions.connect(visitor, self.endpoint.awaiting_clients.subscribe()).await;
+                return self.endpoint.sessions.connect(visitor).await;
             }
             (Door::LegacyMessage, .., Some(message)) => return self.post_to_stream(visitor, message).await,
             (Door::Endpoint, _, Some(_), _) => "GET, POST, DELETE",

@@ -30,7 +30,10 @@ fn with_stores(sessions: impl SessionStore, events: MemoryEventStore) -> App {
 async fn the_idlest_session_of_the_heaviest_caller_gives_way() {
     let (log, mut ends) = tokio::sync::mpsc::unbounded_channel();
     let options = HttpOptions::default().sessions(true).limits(|limits| limits.max_sessions = 4);
-    let app = App::new(options.on_session_end(move |id, why| std::future::ready(log.send((id, why)).unwrap())));
+    let app = App::new(options.on_session_end(move |id, why| {
+        log.send((id, why)).unwrap();
+        async {}
+    }));
     let light = open(&app, "light").await;
     let heavy = [open(&app, "heavy").await, open(&app, "heavy").await, open(&app, "heavy").await];
     let stream = app.send(heavy[1].get()).await;

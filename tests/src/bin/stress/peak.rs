@@ -108,7 +108,9 @@ fn upload(server: &CappedServer, host: u8) -> Vec<Connection> {
 fn leave_unread(server: &CappedServer, host: u8) -> Vec<Connection> {
     let mut connection = server.connect_from(host + 40);
     connection
-        .write(Request::call("fill", json!({"length": if host % 4 == 0 { 31 * MIB } else { 6 * MIB }})).whole())
+        .write(
+            Request::call("fill", json!({"length": if host.is_multiple_of(4) { 31 * MIB } else { 6 * MIB }})).whole(),
+        )
         .read_head();
     vec![connection]
 }

@@ -14,7 +14,7 @@ use http::StatusCode;
 use mcp_core::jsonrpc::{Message, RpcError};
 use mcp_core::server::{Caller, Priority, Session};
 use mcp_core::{Revision, lock};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use transport::SseTransport;
 
 use super::{Sessions, id};
@@ -81,12 +81,7 @@ impl Route {
 }
 
 impl Sessions {
-    /// Holding `listener` keeps the server listening during shutdown, since every answer comes by a new request.
-    pub(in crate::server) async fn connect(
-        self: &Arc<Self>,
-        visitor: Visitor,
-        listener: watch::Receiver<()>,
-    ) -> Answer {
+    pub(in crate::server) async fn connect(self: &Arc<Self>, visitor: Visitor) -> Answer {
         Accept::require_events(&visitor.request.headers)?;
         if self.server.is_stopping() {
             return Err(RpcError::busy("The server is shutting down").into());
@@ -115,7 +110,6 @@ impl Sessions {
             drop(in_use);
             drop(charge);
             let _expires_anyway = sessions.close(id).await;
-            drop(listener);
         });
         Ok(response)
     }
