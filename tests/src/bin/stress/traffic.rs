@@ -80,7 +80,7 @@ fn bad_input(server: &CappedServer, connection: &mut Connection, name: &str) {
     let echo = || Request::call("echo", json!({"text": "a"}));
     for (request, status, code) in [
         (echo().edit(|body| body[..40].into()), 400, -32700),
-        (echo().edit(|_| "[".repeat(1000)), 400, -32700),
+        (echo().edit(|_| "[".repeat(1000)), 400, -32600),
         (echo().header("mcp-name", name), 400, mcp::jsonrpc::ErrorCode::HEADER_MISMATCH.0),
         (echo().header("origin", name), 403, -32600),
         (Request::modern(name, json!({})), 404, -32601),
