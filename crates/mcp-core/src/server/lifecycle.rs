@@ -78,8 +78,8 @@ impl Server {
         self.is_stopping() && (activity.intakes.load(SeqCst) == 0 || activity.overran.load(SeqCst))
     }
 
-    /// How far into a drain a client can still answer. The rest of it is for the work that follows.
-    pub(super) fn time_for_answers(&self) -> Duration {
+    /// How far into a drain anything is still waited for. The rest of it is for the work that follows.
+    pub fn time_for_answers(&self) -> Duration {
         let drain = self.limits().shutdown_drain;
         drain - (drain / 4).min(Duration::from_secs(2))
     }

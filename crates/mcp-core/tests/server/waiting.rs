@@ -270,9 +270,12 @@ async fn a_call_waits_no_longer_than_answer_timeout() {
 async fn at_a_limit_the_heaviest_owner_loses_their_oldest_call() {
     let by_count = limited(|limits| limits.max_waiting_calls = 4);
     let by_bytes = limited(|limits| limits.max_waiting_bytes = 70_000);
-    for server in [by_count, by_bytes] {
-        let mut light = signed_in(&server, "light").await;
-        let mut heavy = signed_in(&server, "heavy").await;
+    let anonymous = limited(|limits| limits.max_waiting_calls = 4);
+    let mut pairs = vec![(Peer::new(&anonymous, MODERN).await, Peer::new(&anonymous, MODERN).await)];
+    for server in [&by_count, &by_bytes] {
+        pairs.push((signed_in(server, "light").await, signed_in(server, "heavy").await));
+    }
+    for (mut light, mut heavy) in pairs {
         let earliest = begin(&mut light, "").await;
         let mut flood = Vec::new();
         for _ in 0..10 {

@@ -198,6 +198,42 @@ async fn at_the_limit_idle_connections_give_way_and_running_calls_go_on() {
     read_until(&mut working, "done").await;
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test(start_paused = true)]
+async fn other_callers_idle_connections_go_before_the_calls_of_the_busiest() {
+    let running = start(builder().attach(HttpOptions::default().limits(|limits| limits.max_connections = 20))).await;
+    let (mut working, mut idle) = (Vec::new(), Vec::new());
+    for host in 2..12 {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, host], 0).into()).unwrap();
+        idle.push(socket.connect(running.address).await.unwrap());
+    }
+    sleep(2 * SECOND).await;
+    for _ in 0..15 {
+        working.push(running.send(&call("work", json!({"then_ms": 1000}))).await);
+    }
+    for socket in &mut working {
+        read_until(socket, "done").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_http_2_connection_counts_as_several() {
+    let running = start(builder().attach(HttpOptions::default().limits(|limits| limits.max_connections = 64))).await;
+    let peer_of = async |client: &reqwest::Client| {
+        let reply = post_on(client, &running, call("inspect", json!({}))).send().await.unwrap().text().await.unwrap();
+        reply.split("127.0.0.1:").last().unwrap().chars().take_while(char::is_ascii_digit).collect::<String>()
+    };
+    let clients: Vec<_> = (0..10).map(|_| http_2().build().unwrap()).collect();
+    let mut ports = Vec::new();
+    for client in &clients {
+        ports.push(peer_of(client).await);
+        sleep(SECOND).await;
+    }
+    assert_eq!(peer_of(&clients[9]).await, ports[9]);
+    assert_ne!(peer_of(&clients[0]).await, ports[0], "the oldest has had to connect again");
+}
+
 #[tokio::test(start_paused = true)]
 async fn only_so_many_connections_keep_a_large_buffer() {
     let running = start(builder()).await;

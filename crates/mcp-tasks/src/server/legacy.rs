@@ -1,14 +1,16 @@
 //! The methods of revision 2025-11-25, over the same tasks.
 
 use std::collections::HashSet;
+use std::pin::pin;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use mcp_core::json::{JsonObject, RawJson};
 use mcp_core::jsonrpc::{ErrorCode, RpcError};
 use mcp_core::server::{Context, Kind, Next, Reply};
 use mcp_core::types::{CallToolResult, PaginatedParams};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::access::{admit, find, logged, owner_of, requested};
 use super::hints::Watch;
@@ -81,7 +83,9 @@ pub(super) async fn result(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcE
     let mut watch = Watch::new(ctx.server(), ctx.params().task_id(), ledger.limits.poll_period());
     let (mut asked, mut answers) = (HashSet::new(), FuturesUnordered::new());
     let mut entry = requested(ledger, ctx).await?;
-    let id = entry.id.clone();
+    let (id, server) = (entry.id.clone(), ctx.server());
+    let mut end_of_drain = pin!(server.stopping().then(|()| sleep(server.time_for_answers())));
+    let ask_again = || RpcError::busy("The server is shutting down; ask again");
     loop {
         match entry.state.stage {
             Stage::Completed { ref result, .. } => return tool_result(ctx, &entry, result),
@@ -91,12 +95,19 @@ pub(super) async fn result(ledger: &Ledger, ctx: &Context) -> Result<Reply, RpcE
         }
         let unasked = entry.state.questions().iter().filter(|question| asked.insert(question.key.clone()));
         answers.extend(unasked.map(|question| ask(ctx, question.clone(), related(&entry))));
+        let may_end_in_the_drain = entry.state.in_run || server.backplane().is_shared();
         tokio::select! {
             Some(answer) = answers.next() => {
-                ledger.apply(ctx.server(), entry, Event::Answered(vec![answer?])).await?;
+                ledger.apply(server, entry, Event::Answered(vec![answer?])).await?;
             }
             _ = watch.next() => {}
-            () = ctx.server().stopping() => return Err(RpcError::busy("The server is shutting down; ask again")),
+            () = server.stopping(), if !may_end_in_the_drain => {
+                // The task may have begun since it was read.
+                if !find(ledger, ctx, &id).await?.is_some_and(|now| now.state.in_run || now.state.has_ended()) {
+                    return Err(ask_again());
+                }
+            }
+            () = &mut end_of_drain => return Err(ask_again()),
         }
         entry = find(ledger, ctx, &id).await?.ok_or_else(not_found)?;
     }

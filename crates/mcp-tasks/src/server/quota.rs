@@ -37,9 +37,10 @@ impl Quota {
         }
     }
 
-    /// The most that the owner may hold with a new task of this size. Large tasks leave a quarter for small ones.
+    /// The most that the owner may hold with a new task of this size. Large tasks get half, so that they leave
+    /// room for its small ones, and do not fill a worker by themselves.
     pub(super) fn bytes_for(self, task_bytes: usize) -> usize {
-        if task_bytes > SMALL_TASK_BYTES { self.bytes - self.bytes / 4 } else { self.bytes }
+        if task_bytes > SMALL_TASK_BYTES { self.bytes / 2 } else { self.bytes }
     }
 
     /// Evicts the owner's idlest tasks for a new one. It frees a little more, so that the next need not do the same.

@@ -105,6 +105,15 @@ pub trait TaskStore: Send + Sync + 'static {
         Box::pin(async { Ok(0) })
     }
 
+    /// Lets the task into the queue if it is deferred, unless its owner is already one past [`Room::per_owner`].
+    /// Nothing else about it changes.
+    ///
+    /// The default does nothing, which is right for a store that defers no task.
+    fn expedite<'a>(&'a self, id: &'a str) -> StoreFuture<'a, ()> {
+        let _ = id;
+        Box::pin(async { Ok(()) })
+    }
+
     /// As [`claim`](Self::claim), but passes over the tasks that `demand` does not [accept](Demand::accepts) or
     /// cannot [take](Demand::take).
     ///
@@ -335,6 +344,10 @@ impl<S: TaskStore + ?Sized> TaskStore for Arc<S> {
 
     fn evict(&self, eviction: Eviction) -> StoreFuture<'_, usize> {
         (**self).evict(eviction)
+    }
+
+    fn expedite<'a>(&'a self, id: &'a str) -> StoreFuture<'a, ()> {
+        (**self).expedite(id)
     }
 
     fn bytes_held(&self, owner: Option<String>) -> StoreFuture<'_, usize> {

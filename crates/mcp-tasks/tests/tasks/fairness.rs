@@ -169,7 +169,7 @@ async fn tasks_that_are_answered_together_keep_to_their_owners_places() {
 #[tokio::test(start_paused = true)]
 async fn a_callers_large_tasks_leave_room_for_small_ones_and_for_others() {
     for caller in [Caller::default().with_principal(user("user-a")), Caller::default()] {
-        let tasks = Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.max_bytes_per_principal = 4 * MIB);
+        let tasks = Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.max_bytes_per_principal = 5 * MIB);
         let server = builder(tasks, upload(&Log::default())).build().unwrap();
         let client = connect_as(&server, plain(MODERN).extension(FollowTasks), caller).await;
         let first = start(&client, "upload", data(MIB)).await;

@@ -264,14 +264,18 @@ async fn an_answered_handler_goes_on_when_every_worker_waits_for_its_lock() {
             Ok(ctx.elicit::<Confirm>("confirm", "Sure?").await?.ok.to_string())
         }
     });
-    let client = connect(&with_workers(&MemoryTaskStore::new(), 1, exclusive), MODERN).await;
-    let first = start(&client, "exclusive", json!({})).await;
-    reaches(&first, TaskStatus::InputRequired).await;
-    let second = start(&client, "exclusive", json!({})).await;
-    tokio::time::sleep(SECOND).await;
-    first.update(yes_to("confirm")).await.unwrap();
-    reaches(&first, TaskStatus::Completed).await;
-    assert_eq!(second.result().await.unwrap().text(), "true");
+    let limits: [fn(&mut mcp_tasks::TaskLimits); 2] = [|it| it.max_running = 1, |it| it.max_per_principal = 1];
+    for limit in limits {
+        let server = builder(Tasks::new(MemoryTaskStore::new()).limits(limit), exclusive.clone()).build().unwrap();
+        let client = sign_in(&server, MODERN, user("user-a")).await;
+        let first = start(&client, "exclusive", json!({})).await;
+        reaches(&first, TaskStatus::InputRequired).await;
+        let second = start(&client, "exclusive", json!({})).await;
+        tokio::time::sleep(SECOND).await;
+        first.update(yes_to("confirm")).await.unwrap();
+        reaches(&first, TaskStatus::Completed).await;
+        assert_eq!(second.result().await.unwrap().text(), "true");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -109,3 +109,17 @@ async fn a_server_that_speaks_only_this_revision_runs_tasks() {
     let client = connect(&server.build().unwrap(), LEGACY).await;
     assert_eq!(client.call("confirm", ()).await.unwrap().text(), "true");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_waits_for_a_result_gets_it_if_the_task_ends_within_the_drain() {
+    let log = Log::default();
+    let server = server(job(&log));
+    let client = connect(&server, LEGACY).await;
+    let task = start(&client, "job", json!({"steps": 10})).await;
+    let stop = async {
+        log.reaches(1).await;
+        server.shutdown().await
+    };
+    let (result, has_drained) = tokio::join!(send(&client, "tasks/result", naming(&task)), stop);
+    assert_eq!((&result.unwrap()["content"][0]["text"], has_drained), (&json!("done"), true));
+}

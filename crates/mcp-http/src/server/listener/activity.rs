@@ -20,11 +20,21 @@ const LARGE_IDLE_BUFFERS: usize = 128;
 pub(super) struct LargeBuffers {
     heads: Arc<Semaphore>,
     kept: Arc<Semaphore>,
+    /// Gains a permit for each connection that turns out to speak HTTP/2.
+    newly_multiplexed: Arc<Semaphore>,
+}
+
+impl LargeBuffers {
+    /// Ends once for each connection that turns out to speak HTTP/2.
+    pub(super) async fn next_multiplexed(&self) {
+        self.newly_multiplexed.acquire().await.expect("the semaphore is never closed").forget();
+    }
 }
 
 impl Default for LargeBuffers {
     fn default() -> Self {
-        Self { heads: Arc::new(Semaphore::new(LARGE_HEADS)), kept: Arc::new(Semaphore::new(LARGE_IDLE_BUFFERS)) }
+        let permits = |count| Arc::new(Semaphore::new(count));
+        Self { heads: permits(LARGE_HEADS), kept: permits(LARGE_IDLE_BUFFERS), newly_multiplexed: permits(0) }
     }
 }
 
@@ -129,7 +139,10 @@ impl Activity {
         state.open_requests += 1;
         state.head_bytes = 0;
         state.large_head = None;
-        state.is_multiplexed = is_multiplexed;
+        if is_multiplexed && !state.is_multiplexed {
+            state.is_multiplexed = true;
+            self.large_buffers.newly_multiplexed.add_permits(1);
+        }
         OpenRequest(self.clone())
     }
 

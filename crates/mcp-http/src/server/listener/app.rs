@@ -92,6 +92,10 @@ impl App {
                 biased;
                 _ = &mut end => return,
                 Some(()) = connections.next_closed() => continue,
+                () = self.large_buffers.next_multiplexed() => {
+                    connections.count_multiplexed();
+                    continue;
+                }
                 accepted = listener.accept() => accepted,
             };
             match accepted {

@@ -1,7 +1,7 @@
 //! The open connections of a listener, and which of them gives way at a limit.
 //!
-//! A newcomer always gets in, since it may be a health check or another user. Whoever holds the most connections loses
-//! some, and first those whose loss costs the least.
+//! A newcomer always gets in, since it may be a health check or another user. Idle connections are closed first. Then
+//! whoever holds the most loses some, and first those whose loss costs the least.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -9,6 +9,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_core::server::Account;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::Instant;
 
@@ -22,6 +23,8 @@ const NEWCOMERS: u64 = 32;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 /// Finding whom to close means looking at every connection, so this fraction of the limit is closed at once.
 const SHED_TOGETHER: usize = 100;
+/// An HTTP/2 connection counts as this many, because nothing shows how much of some large headers it is holding.
+const MULTIPLEXED_WEIGHT: usize = 8;
 
 pub(super) struct Connections {
     tasks: JoinSet<()>,
@@ -82,9 +85,7 @@ impl Connections {
         activity: Arc<Activity>,
         serving: impl Future<Output = ()> + Send + 'static,
     ) {
-        if self.open.len() >= self.next_check {
-            self.make_room();
-        }
+        self.make_room();
         let task = self.tasks.spawn(serving);
         self.open.insert(task.id(), Open { serial: self.accepted, task, peer, activity });
         self.accepted += 1;
@@ -95,8 +96,24 @@ impl Connections {
         let id = self.tasks.join_next_with_id().await?.map_or_else(|error| error.id(), |(id, ())| id);
         self.open.remove(&id);
         // It may have been a stream, which leaves no room for a connection of another kind.
-        self.next_check = self.next_check.saturating_sub(1).max(self.max_connections.min(self.max_descriptors));
+        self.next_check = self.next_check.saturating_sub(1).max(self.certain_room());
         Some(())
+    }
+
+    /// Notes that a connection has turned out to speak HTTP/2.
+    pub(super) fn count_multiplexed(&mut self) {
+        self.next_check = self.next_check.saturating_sub(self.multiplexed_weight() - 1);
+        self.make_room();
+    }
+
+    /// A low limit must still leave room for a few.
+    fn multiplexed_weight(&self) -> usize {
+        MULTIPLEXED_WEIGHT.min(self.max_connections.div_ceil(MULTIPLEXED_WEIGHT))
+    }
+
+    /// How many connections of any kind are within both bounds.
+    fn certain_room(&self) -> usize {
+        (self.max_connections / self.multiplexed_weight()).min(self.max_descriptors)
     }
 
     pub(super) fn activities(&self) -> impl Iterator<Item = &Activity> {
@@ -109,20 +126,31 @@ impl Connections {
     }
 
     fn make_room(&mut self) {
-        let is_ordinary = |activity: &Activity| activity.phase().0 != Phase::Listening;
+        if self.open.len() < self.next_check {
+            return;
+        }
         if self.open.len() >= self.max_descriptors {
             self.shed(self.max_descriptors.div_ceil(SHED_TOGETHER), |_| true);
         }
-        let mut ordinary = self.activities().filter(|activity| is_ordinary(activity)).count();
-        if ordinary >= self.max_connections {
-            ordinary -= self.shed(self.max_connections.div_ceil(SHED_TOGETHER), is_ordinary);
+        let mut weight = self.ordinary_weight();
+        if weight >= self.max_connections {
+            let excess = weight - self.max_connections;
+            let count = self.max_connections.div_ceil(SHED_TOGETHER) + excess / self.multiplexed_weight();
+            self.shed(count, is_ordinary);
+            weight = self.ordinary_weight();
         }
-        let room = self.max_connections.saturating_sub(ordinary);
+        let room = self.max_connections.saturating_sub(weight);
         self.next_check = self.open.len().saturating_add(room).min(self.max_descriptors);
     }
 
-    /// Closes up to `count` of the connections that are `eligible`, and says how many.
-    fn shed(&mut self, count: usize, eligible: impl Fn(&Activity) -> bool) -> usize {
+    /// What counts towards `max_connections`.
+    fn ordinary_weight(&self) -> usize {
+        let weight_of = |activity: &Activity| if activity.is_multiplexed() { self.multiplexed_weight() } else { 1 };
+        self.activities().filter(|activity| is_ordinary(activity)).map(weight_of).sum()
+    }
+
+    /// Closes up to `count` of the connections that are `eligible`.
+    fn shed(&mut self, count: usize, eligible: impl Fn(&Activity) -> bool) {
         let mut by_holder: HashMap<Holder, Vec<_>> = HashMap::new();
         for (id, open) in self.open.iter().filter(|(_, open)| eligible(&open.activity)) {
             by_holder.entry(open.holder()).or_default().push((open.cost_of_closing(self.accepted), *id));
@@ -133,7 +161,7 @@ impl Connections {
             held.sort_unstable_by_key(|(cost, _)| Reverse(*cost));
             ranked.extend(held.into_iter().enumerate().map(|(others, (cost, id))| (Reverse(others), cost, id)));
         }
-        ranked.sort_unstable_by_key(|(others, cost, _)| (*others, *cost));
+        ranked.sort_unstable_by_key(|(others, cost, _)| (cost.0 != Loss::Nothing, *others, *cost));
         ranked.truncate(count);
         for (.., id) in &ranked {
             if let Some(open) = self.open.remove(id) {
@@ -144,13 +172,16 @@ impl Connections {
             self.last_warning = Some(Instant::now());
             tracing::warn!("closing connections to make room (max_connections, or the limit on open files)");
         }
-        ranked.len()
     }
+}
+
+fn is_ordinary(activity: &Activity) -> bool {
+    activity.phase().0 != Phase::Listening
 }
 
 impl Open {
     fn holder(&self) -> Holder {
-        self.peer.owner().map_or(Holder::Address(self.peer.address.ip()), Holder::Owner)
+        self.peer.owner().map_or(Holder::Address(Account::network_of(self.peer.address.ip())), Holder::Owner)
     }
 
     /// Of two that cost the same, the older is closed first.

@@ -298,8 +298,7 @@ impl Run {
     /// Ends when shutdown can wait no longer. Some of its time is kept back for the last write.
     async fn out_of_time(&self, is_local: bool) {
         self.server.stopping().await;
-        let drain = self.server.limits().shutdown_drain;
-        let drain = drain - (drain / 4).min(Duration::from_secs(2));
+        let drain = self.server.time_for_answers();
         let patience = if self.tool == Tool::Resumable { drain.min(self.ledger.limits.handover) } else { drain };
         let mut standing = self.standing.subscribe();
         tokio::select! {

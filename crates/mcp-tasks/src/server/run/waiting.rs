@@ -55,6 +55,7 @@ impl Run {
         let mut changes = Watch::hints_only(&self.server, [&*self.id]);
         self.pause(requests).await?;
         let mut withdrawn = BTreeSet::new();
+        let mut queued_since = None;
         loop {
             let (phase, entry) = self.read_own().await?;
             let interval = self.interval_between_looks(entry.state.held.as_ref()?);
@@ -65,6 +66,12 @@ impl Run {
                         let _withdrawn = answers.remove(&key).map(|handler| handler.send(answer));
                     }
                     return Some(());
+                }
+            } else if phase == Phase::Queued {
+                // The tasks that take its owner's places may be waiting for a lock that this handler holds.
+                if queued_since.get_or_insert_with(Instant::now).elapsed() >= self.ledger.limits.lease {
+                    queued_since = None;
+                    let _tried_again_later = self.ledger.store.expedite(&self.id).await;
                 }
             } else if !withdrawn.is_empty() {
                 let withdrawal = Event::Withdrawn(withdrawn.clone());

@@ -112,7 +112,13 @@ impl Suite<'_> {
         assert!(self.granted(Demand::any(9, LONG)).await.is_empty(), "a deferred task that ends frees no place");
         self.remove(["task-00"]).await;
         assert_eq!(self.granted(Demand::any(9, LONG)).await, ["task-03"], "the oldest deferred task gets a free place");
-        self.remove(["task-04", "task-03", "task-01", "other"]).await;
+        self.adds(owned(waiting("last", 1)), room).await;
+        ok(self.a.replace(owned(queued("last")))).await;
+        for id in ["task-01", "unknown", "last", "task-04"] {
+            ok(self.b.expedite(id)).await;
+        }
+        assert_eq!(self.granted(Demand::any(9, LONG)).await, ["last"], "an owner has one spare place");
+        self.remove(["task-04", "last", "task-03", "task-01", "other"]).await;
     }
 
     async fn bounds_each_owners_bytes(&self) {

@@ -88,6 +88,10 @@ impl TaskStore for MemoryTaskStore {
         self.with(move |tables| tables.bytes_held(&owner))
     }
 
+    fn expedite<'a>(&'a self, id: &'a str) -> StoreFuture<'a, ()> {
+        self.with(move |tables| tables.expedite(id))
+    }
+
     fn evict(&self, eviction: Eviction) -> StoreFuture<'_, usize> {
         self.with(move |tables| tables.evict(&eviction))
     }

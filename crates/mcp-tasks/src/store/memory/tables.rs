@@ -184,9 +184,21 @@ impl Tables {
     fn admit_deferred(&mut self, owner: &Option<String>) {
         let account = &self.accounts[owner];
         if let Some(id) = account.deferred.values().next().filter(|_| account.working < account.places).cloned() {
-            let row = self.take(&id);
-            self.put(Row { is_deferred: false, ..row });
+            self.admit(&id);
         }
+    }
+
+    pub(super) fn expedite(&mut self, id: &str) {
+        let Some(row) = self.rows.get(id).filter(|row| row.is_deferred) else { return };
+        let account = &self.accounts[&row.task.record.owner];
+        if account.working <= account.places {
+            self.admit(id);
+        }
+    }
+
+    fn admit(&mut self, id: &str) {
+        let row = self.take(id);
+        self.put(Row { is_deferred: false, ..row });
     }
 
     /// Returns whether the task is running in the epoch of `lease`, and changes it only then.

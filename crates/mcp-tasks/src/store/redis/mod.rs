@@ -135,6 +135,10 @@ impl TaskStore for RedisTaskStore {
         Box::pin(self.0.run("evict", (keep_bytes, until, count(limit), owner)))
     }
 
+    fn expedite<'a>(&'a self, id: &'a str) -> StoreFuture<'a, ()> {
+        Box::pin(self.0.run("expedite", id))
+    }
+
     fn now(&self) -> StoreFuture<'_, u64> {
         Box::pin(self.0.run("now", None::<u8>))
     }

@@ -14,15 +14,19 @@ local function forget(id, owner)
   remove(id, owner)
 end
 
--- Lets the oldest deferred task of `owner` into the queue, if the owner has a place for it.
-local function admit_deferred(owner)
-  local id = redis.call('ZRANGE', deferred(owner), 0, 0)[1]
+-- Lets a deferred task into the queue, if its owner has a place for it with this many spare ones.
+local function admit(id, owner, spare_places)
   local places = tonumber(redis.call('HGET', account(owner), '#places') or math.huge)
-  if not id or redis.call('SCARD', working(owner)) >= places then return end
+  if redis.call('SCARD', working(owner)) >= places + spare_places then return end
   redis.call('ZREM', deferred(owner), id)
   if not exists(id) then return forget(id, owner) end
   redis.call('SADD', working(owner), id)
   enter_lane(id, next_change())
+end
+
+local function admit_deferred(owner)
+  local oldest = redis.call('ZRANGE', deferred(owner), 0, 0)[1]
+  if oldest then admit(oldest, owner, 0) end
 end
 
 local function enter_phase(id, owner, phase, expiry, epoch, state, tool)
@@ -107,6 +111,12 @@ function operations.replace(id, phase, expiry, epoch, state, tool)
   leave_phase(id, owner)
   enter_phase(id, owner, phase, expiry, digits(epoch + 1), state, tool)
   return 1
+end
+
+function operations.expedite(id)
+  local owner = field(id, 'owner')
+  if owner and redis.call('ZSCORE', deferred(owner), id) then admit(id, owner, 1) end
+  return 0
 end
 
 -- Format 1 kept an entry in a stream for each queued or running task. Each claim moves some of them.

@@ -194,6 +194,11 @@ impl TaskStore for SqliteTaskStore {
         )
     }
 
+    fn expedite<'a>(&'a self, id: &'a str) -> StoreFuture<'a, ()> {
+        let id = id.to_owned();
+        Box::pin(self.writer.write(move |db| queue::expedite(db, &id).map(drop)))
+    }
+
     fn evict(&self, Eviction { owner, keep_bytes, until, limit }: Eviction) -> StoreFuture<'_, usize> {
         const EVICT: &str = "DELETE FROM tasks
             WHERE (SELECT bytes FROM accounts WHERE owner = coalesce(?1, '')) > ?2 AND number = (

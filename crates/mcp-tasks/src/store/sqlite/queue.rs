@@ -45,6 +45,13 @@ pub(super) fn admit_deferred(db: &Connection, owner: &str) -> rusqlite::Result<b
     change(db, ADMIT, (owner, integer(now())))
 }
 
+/// Lets a deferred task into the queue, unless its owner is already one past its places.
+pub(super) fn expedite(db: &Connection, id: &str) -> rusqlite::Result<bool> {
+    const EXPEDITE: &str = "UPDATE tasks SET deferred = 0, at = ?2 WHERE id = ?1 AND deferred
+        AND (SELECT working - accounts.deferred <= places FROM owners JOIN accounts USING (owner) WHERE owner = tasks.owner)";
+    change(db, EXPEDITE, (id, integer(now())))
+}
+
 fn served(db: &Connection) -> rusqlite::Result<Served> {
     db.prepare_cached("SELECT tool, served FROM tools")?.query_map([], |row| row.try_into())?.collect()
 }

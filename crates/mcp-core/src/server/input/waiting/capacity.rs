@@ -1,16 +1,16 @@
 //! The bounds on the calls that wait for input in one process.
 //!
-//! At a limit, the oldest call of the owner who holds the most gives way. So a caller who opens questions without end
+//! At a limit, the oldest call of the caller who holds the most gives way. So one who opens questions without end
 //! loses only their own calls.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use tokio::sync::oneshot;
 
 use crate::jsonrpc::{ErrorCode, RpcError};
-use crate::server::{Context, Limits};
+use crate::server::{Account, Context, Limits};
 use crate::util::lock;
 
 /// What a thread is taken to cost while it waits.
@@ -25,18 +25,15 @@ impl Capacity {
     }
 }
 
-/// Anonymous callers cannot be told apart, so they count as one owner.
-type Owner = Option<Arc<str>>;
-
 #[derive(Default)]
 struct Waits {
-    shares: HashMap<Owner, Share>,
+    shares: HashMap<Account, Share>,
     calls: usize,
     bytes: usize,
     next_serial: u64,
 }
 
-/// The waiting calls of one owner.
+/// The waiting calls of one caller.
 #[derive(Default)]
 struct Share {
     oldest_first: BTreeMap<u64, Wait>,
@@ -72,7 +69,7 @@ impl WaitPermit {
         let (revoke, revoked) = oneshot::channel();
         let serial = {
             let mut waits = lock(&ctx.server().0.hub.input.capacity.0);
-            let serial = waits.add(owner_of(ctx), Wait { bytes, revoke });
+            let serial = waits.add(ctx.caller().account(), Wait { bytes, revoke });
             waits.shed(limits);
             serial
         };
@@ -95,28 +92,28 @@ impl WaitPermit {
 
 impl Drop for WaitPermit {
     fn drop(&mut self) {
-        lock(&self.ctx.server().0.hub.input.capacity.0).remove(&owner_of(&self.ctx), self.serial);
+        lock(&self.ctx.server().0.hub.input.capacity.0).remove(&self.ctx.caller().account(), self.serial);
         self.ctx.change(|state| state.unanswered_asks -= 1);
     }
 }
 
 impl Waits {
-    fn add(&mut self, owner: Owner, wait: Wait) -> u64 {
+    fn add(&mut self, account: Account, wait: Wait) -> u64 {
         self.next_serial += 1;
         self.calls += 1;
         self.bytes += wait.bytes;
-        let share = self.shares.entry(owner).or_default();
+        let share = self.shares.entry(account).or_default();
         share.bytes += wait.bytes;
         share.oldest_first.insert(self.next_serial, wait);
         self.next_serial
     }
 
-    fn remove(&mut self, owner: &Owner, serial: u64) -> Option<Wait> {
-        let share = self.shares.get_mut(owner)?;
+    fn remove(&mut self, account: &Account, serial: u64) -> Option<Wait> {
+        let share = self.shares.get_mut(account)?;
         let wait = share.oldest_first.remove(&serial)?;
         share.bytes -= wait.bytes;
         if share.oldest_first.is_empty() {
-            self.shares.remove(owner);
+            self.shares.remove(account);
         }
         self.calls -= 1;
         self.bytes -= wait.bytes;
@@ -126,8 +123,8 @@ impl Waits {
     /// Revokes waits until the rest are within the limits.
     fn shed(&mut self, limits: &Limits) {
         while let Some(limit) = self.exceeded(limits)
-            && let Some((owner, serial)) = self.first_to_give_way(limit)
-            && let Some(wait) = self.remove(&owner, serial)
+            && let Some((account, serial)) = self.first_to_give_way(limit)
+            && let Some(wait) = self.remove(&account, serial)
         {
             let _already_ending = wait.revoke.send(limit);
         }
@@ -140,15 +137,15 @@ impl Waits {
         (self.bytes > limits.max_waiting_bytes).then_some(Limit::Bytes)
     }
 
-    fn first_to_give_way(&self, limit: Limit) -> Option<(Owner, u64)> {
-        let candidates = self.shares.iter().filter_map(|(owner, share)| {
+    fn first_to_give_way(&self, limit: Limit) -> Option<(Account, u64)> {
+        let candidates = self.shares.iter().filter_map(|(account, share)| {
             let weight = match limit {
                 Limit::Calls => share.oldest_first.len(),
                 Limit::Bytes => share.bytes,
             };
-            Some((weight, Reverse(*share.oldest_first.first_key_value()?.0), owner))
+            Some((weight, Reverse(*share.oldest_first.first_key_value()?.0), account))
         });
-        candidates.max().map(|(_, Reverse(serial), owner)| (owner.clone(), serial))
+        candidates.max().map(|(_, Reverse(serial), account)| (*account, serial))
     }
 }
 
@@ -162,10 +159,6 @@ impl Limit {
         let message = format!("The call was ended at its question, because those that wait are limited to {limit}");
         RpcError::new(ErrorCode::INTERNAL_ERROR, message)
     }
-}
-
-fn owner_of(ctx: &Context) -> Owner {
-    ctx.principal().map(|who| who.owner().clone())
 }
 
 fn bytes_held_by(ctx: &Context) -> usize {
