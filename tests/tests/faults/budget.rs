@@ -1,5 +1,7 @@
 //! One caller who asks for more memory than the cap, in each way that there is, and another who must still be served.
 
+use std::io::Read;
+
 use mcp_tests::CappedServer;
 use mcp_tests::raw::{Connection, Request, Session, text};
 use serde_json::{Value, json};
@@ -64,13 +66,13 @@ fn a_result_over_the_default_limit_is_a_failure() {
 #[test]
 fn running_calls_are_bounded_and_are_left_alone() {
     let server = server(&SMALL);
-    // Each empty string takes eight times its text.
+    // Each empty string takes eight times its text, and the list has room for more.
     let running = until_busy(&server, &Request::call("hold", json!({"items": vec![""; 100_000]})));
     assert_eq!(text(&server.connect_from(2).ask(&echo())), "hi", "small calls of the same caller still get in");
     let long = Request::call("echo", json!({"text": "x".repeat(MIB)}));
     refused(server.connect_from(2).write(long.whole()), 503, "max_memory_bytes");
     assert_eq!(text(&server.connect_from(3).ask(&long)).len(), MIB);
-    assert_eq!((running.len(), server.usage().endless_calls), (18, 18));
+    assert_eq!((running.len(), server.usage().endless_calls), (13, 13));
     assert_within(&server, SMALL_BUDGET + 16 * MIB);
     drop(running);
     server.settles();
@@ -97,6 +99,24 @@ fn replies_that_are_not_read_are_bounded() {
     assert_eq!(text(&server.connect_from(3).ask(&fill)).len(), 16_000_000);
     drop(unread);
     server.settles();
+}
+
+#[test]
+fn an_event_that_is_not_read_stays_charged() {
+    let server = server(&[("MCP_HTTP_LIMITS__WRITE_TIMEOUT", "1h")]);
+    let length = 30 * MIB;
+    let report = Request::call("report", json!({"length": length}));
+    let fill = Request::call("fill", json!({"length": length})).header("accept", "text/event-stream");
+    let recorded = Session::open(&mut server.connect()).call("report", json!({"length": length}));
+    for request in [report, fill, recorded] {
+        let mut connection = server.connect();
+        connection.write(request.whole()).read_head();
+        // By now the event is being written, and most of it is not.
+        connection.socket().read_exact(&mut vec![0; MIB]).unwrap();
+        assert!(server.usage().charged_bytes > length);
+        drop(connection);
+        server.settles();
+    }
 }
 
 #[test]

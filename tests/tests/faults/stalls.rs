@@ -11,7 +11,7 @@ use crate::{echo, refused, server};
 
 #[test]
 fn stalled_heads_and_idle_connections_are_closed() {
-    let server = server(&[("MCP_HTTP_LIMITS__HEADER_TIMEOUT", "2s")]);
+    let server = server(&[("MCP_HTTP_LIMITS__HEADER_TIMEOUT", "2s"), ("MCP_HTTP_LIMITS__IDLE_TIMEOUT", "2s")]);
     let http_2 = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
     let starts = ["", "POST /m", "POST /mcp HTTP/1.1\r\nhost: ", &http_2[..20], http_2, &echo().whole()];
     let stall = |start| {

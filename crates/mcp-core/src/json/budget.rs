@@ -32,6 +32,8 @@ thread_local! {
     static ACCOUNT: Account = const {
         Account { terms: Cell::new(Terms::UNLIMITED), spent: Cell::new(0), read: Cell::new(0) }
     };
+    /// The most that one decoding of params has taken, within [`largest_decoding`].
+    static LARGEST: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Account {
@@ -61,7 +63,11 @@ impl Budget {
     pub(crate) fn spend<T>(self, length: usize, decode: impl FnOnce() -> T) -> Result<(T, usize), DecodeError> {
         let _outer = Suspended::for_terms(self.terms(length));
         let outcome = decode();
-        Ok((outcome, ACCOUNT.with(Account::settle)?))
+        let spent = ACCOUNT.with(Account::settle)?;
+        if !matches!(self, Self::Result) {
+            LARGEST.set(LARGEST.get().max(spent));
+        }
+        Ok((outcome, spent))
     }
 
     fn terms(self, length: usize) -> Terms {
@@ -76,6 +82,13 @@ impl Budget {
             _ => Terms { granted, advance: 0, earning: 0 },
         }
     }
+}
+
+/// Runs `work`. Gives its outcome, and the most memory that it took to decode any params.
+pub(crate) fn largest_decoding<T>(work: impl FnOnce() -> T) -> (T, usize) {
+    let outer = LARGEST.take();
+    let outcome = work();
+    (outcome, LARGEST.replace(outer))
 }
 
 /// Fails if `text` would not fit its budget as a tree, counting a `Value` for each scalar, name and bracket.

@@ -13,7 +13,7 @@ mod trace;
 use std::borrow::Cow;
 use std::fmt;
 
-pub(crate) use budget::{Budget, GROWTH, check_size_as_tree};
+pub(crate) use budget::{Budget, GROWTH, check_size_as_tree, largest_decoding};
 pub(crate) use cursor::Cursor;
 pub(crate) use members::Text;
 pub(crate) use meter::Metered;

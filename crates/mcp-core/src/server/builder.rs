@@ -218,7 +218,8 @@ impl ServerBuilder {
         let handler = Arc::new(handler);
         self.settings.dynamic.add_handler::<M, F>(&handler);
         let erased = move |ctx: Context| {
-            let running = handler(ctx.params().parse().map_err(RpcError::from)?, ctx);
+            let params = ctx.decode_for_handler(|| ctx.params().parse()).map_err(RpcError::from)?;
+            let running = handler(params, ctx);
             Ok(async move { Ok(Reply::new(running.await?)?) })
         };
         handlers.push((M::REVISIONS, Handler::new(erased)));

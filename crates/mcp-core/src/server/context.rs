@@ -48,6 +48,8 @@ pub(super) struct State {
     pub(super) input: Input,
     /// Not zero while the call waits for input.
     pub(super) unanswered_asks: usize,
+    /// What the handler's arguments take, if that is worth counting.
+    pub(super) decoded_bytes: usize,
     /// The threads on which its blocking work is running.
     pub(super) threads: usize,
     pub(super) finalizers: Vec<Finalizer>,

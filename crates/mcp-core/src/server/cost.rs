@@ -1,6 +1,7 @@
 //! What messages are charged to the [budget](super::budget), and what becomes of one that does not fit.
 
 use super::{Caller, Charge, Context, Outgoing, Priority, Server};
+use crate::json;
 use crate::jsonrpc::{ErrorCode, Frame, Request, RpcError};
 use crate::types::Method;
 use crate::types::method::{CallTool, Ping, Subscribe, SubscriptionsListen, Unsubscribe};
@@ -69,6 +70,16 @@ impl Excess {
 }
 
 impl Context {
+    /// Runs `decode`, which makes the handler's arguments, and notes how much memory they take. That of a short message
+    /// may be far more than [`EXPANSION`] allows for.
+    pub(super) fn decode_for_handler<T>(&self, decode: impl FnOnce() -> T) -> T {
+        let (decoded, bytes) = json::largest_decoding(decode);
+        if bytes > CALL_BYTES {
+            self.state().decoded_bytes = bytes;
+        }
+        decoded
+    }
+
     /// Gives `frame` a charge that lasts until it has been written. `charge` is what has been paid of that already.
     pub(super) fn charge_frame(&self, frame: &mut Frame, mut charge: Charge, priority: Priority) -> Result<(), Excess> {
         if frame.len() > self.server().limits().message.max_bytes {

@@ -169,7 +169,15 @@ impl Call {
     /// While a call waits for input, it counts towards `max_waiting_bytes` in place of the budget.
     fn update_charge(&mut self) -> Result<(), RpcError> {
         let Some(charge) = &mut self.charge else { return Ok(()) };
-        let is_waiting = self.ctx.state().unanswered_asks > 0;
+        let (is_waiting, decoded_bytes) = {
+            let state = self.ctx.state();
+            (state.unanswered_asks > 0, state.decoded_bytes)
+        };
+        // The handler has begun, so it goes on. The excess counts against its caller's next request.
+        let held = decoded_bytes + self.ctx.params().as_str().len();
+        if self.suspended_bytes.is_none() && held > charge.bytes() {
+            charge.set(held);
+        }
         match self.suspended_bytes {
             None if is_waiting => {
                 self.suspended_bytes = Some(charge.bytes());

@@ -119,6 +119,22 @@ async fn waiting_calls_leave_the_share_and_their_answers_get_in() {
 }
 
 #[tokio::test]
+async fn arguments_that_decode_to_a_large_tree_count_as_that() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Tree {
+        tree: Value,
+    }
+    let server = server_of(ServerTool::new("keep", async |Tree { tree }, _| {
+        std::future::pending::<()>().await;
+        Ok(tree.to_string())
+    }));
+    let mut running = call(&server, user("user-a"), "keep", json!({"tree": vec![json!([[[[0]]]]); 2000]}));
+    let charged_by_length = server.memory_in_use();
+    assert_eq!(ready(&mut running), None);
+    assert!(server.memory_in_use() > 10 * charged_by_length, "{} from {charged_by_length}", server.memory_in_use());
+}
+
+#[tokio::test]
 async fn a_reply_counts_until_its_bytes_are_dropped() {
     let server = server(|_| ());
     let mut unwritten = Vec::new();

@@ -267,6 +267,21 @@ async fn a_call_waits_no_longer_than_answer_timeout() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_waiting_call_counts_as_its_decoded_arguments() {
+    let keep = ServerTool::new("keep", async |arguments: serde_json::Map<String, Value>, ctx: Context| {
+        ctx.elicit::<Confirm>("confirm", "?").await?;
+        Ok(arguments.len().to_string())
+    });
+    let server = builder().add(keep).limits(|limits| limits.max_waiting_bytes = 100_000).build().unwrap();
+    let mut peer = Peer::new(&server, MODERN).await;
+    let call = |data: Value| json!({"name": "keep", "arguments": {"data": data}});
+    let text = peer.request("tools/call", call(json!("x".repeat(10_000)))).await;
+    assert_eq!(text["result"]["resultType"], "input_required");
+    let tree = peer.request("tools/call", call(json!(vec![json!([[[[0]]]]); 1000]))).await;
+    assert_error(&tree, -32603, "max_waiting_bytes");
+}
+
+#[tokio::test(start_paused = true)]
 async fn at_a_limit_the_heaviest_owner_loses_their_oldest_call() {
     let by_count = limited(|limits| limits.max_waiting_calls = 4);
     let by_bytes = limited(|limits| limits.max_waiting_bytes = 70_000);

@@ -70,8 +70,9 @@ fn late_events(mut call: Call, stored: Option<Arc<Sessions>>, keep_alive: Durati
 fn late_json(call: Call, keep_alive: Duration) -> Response<Body> {
     const SPACE: Bytes = Bytes::from_static(b" ");
     let rest = stream::unfold(call, move |mut call| async move {
-        let part =
-            timeout(keep_alive, call.next()).await.map_or(Some(SPACE), |last| Some(last?.into_frame().into_bytes()));
+        let part = timeout(keep_alive, call.next())
+            .await
+            .map_or(Some(SPACE), |last| Some(last?.into_frame().enclose(&[], b"")));
         Some((part?, call))
     });
     let parts = stream::iter([SPACE]).chain(rest).map(Ok::<_, Infallible>);

@@ -44,9 +44,8 @@ pub(super) fn expiry(reader: Option<&Principal>) -> impl Future<Output = ()> + S
 }
 
 pub(super) fn message(id: Option<&str>, frame: Frame) -> Bytes {
-    let [head, tail] = frame.into_parts();
     let [label, id, newline] = id.map_or([""; 3], |id| ["id: ", id, "\n"]).map(str::as_bytes);
-    [b"event: message\n", label, id, newline, b"data: ", &head, &tail, b"\n\n"].concat().into()
+    frame.enclose(&[b"event: message\n", label, id, newline, b"data: "], b"\n\n")
 }
 
 /// An event without a message, which tells a client where and how soon to resume. Only 2025-11-25 clients expect one.

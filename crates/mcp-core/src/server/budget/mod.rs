@@ -31,8 +31,6 @@ pub(super) struct Budget {
     /// What all accounts hold.
     held: AtomicUsize,
     counters: [[AtomicUsize; ROW_LENGTH]; 2],
-    /// What the runs of tasks hold. They cannot be refused, so they must not count against small requests.
-    held_by_tasks: AtomicUsize,
     holders: Mutex<revocable::Holders>,
 }
 
@@ -60,7 +58,7 @@ pub struct Charge {
 impl Server {
     /// How many bytes count towards [`max_memory_bytes`](super::Limits::max_memory_bytes) now.
     pub fn memory_in_use(&self) -> usize {
-        self.0.budget.held.load(Relaxed) + self.0.budget.held_by_tasks.load(Relaxed)
+        self.0.budget.held.load(Relaxed)
     }
 
     /// A charge of no bytes yet.
@@ -69,7 +67,7 @@ impl Server {
         Charge { budget: self.0.budget.clone(), account: Some(account), bytes: 0 }
     }
 
-    /// A charge that is never refused, since tasks bound what they claim.
+    /// A charge that counts for nothing, since tasks bound what they claim.
     pub(super) fn charge_for_task(&self) -> Charge {
         Charge { budget: self.0.budget.clone(), account: None, bytes: 0 }
     }
@@ -81,7 +79,6 @@ impl Budget {
             limit,
             held: AtomicUsize::new(0),
             counters: [const { [const { AtomicUsize::new(0) }; ROW_LENGTH] }; 2],
-            held_by_tasks: AtomicUsize::new(0),
             holders: Mutex::default(),
         })
     }
@@ -96,7 +93,7 @@ impl Budget {
         let kept_free = match priority {
             Priority::Low if self.is_light(own) => self.limit / 16,
             _ if self.is_light(own) => 0,
-            Priority::Low => self.limit / 8 + own / 3 + self.held_by_tasks.load(Relaxed),
+            Priority::Low => self.limit / 8 + own / 3,
             Priority::Normal => self.limit / 16 + own / 3,
             Priority::High => self.limit / 32 + own / 4,
         };
@@ -133,8 +130,9 @@ impl Charge {
     pub(crate) fn set(&mut self, bytes: usize) {
         // Adding wraps around, so this subtracts too.
         let change = bytes.wrapping_sub(self.bytes);
-        let total = if self.account.is_some() { &self.budget.held } else { &self.budget.held_by_tasks };
-        total.fetch_add(change, Relaxed);
+        if self.account.is_some() {
+            self.budget.held.fetch_add(change, Relaxed);
+        }
         self.count(change);
     }
 

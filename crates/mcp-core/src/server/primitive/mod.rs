@@ -254,10 +254,11 @@ impl Handler {
 }
 
 fn decode_arguments<A: DeserializeOwned>(ctx: &Context) -> Result<A, ToolError> {
-    let decoded = checker_for(ctx).and_then(|checker| match denies_unknown_arguments(ctx) {
+    let decode = |checker: &Checker| match denies_unknown_arguments(ctx) {
         true => checker.decode_strict(ctx.arguments()),
         false => checker.decode(ctx.arguments()),
-    });
+    };
+    let decoded = ctx.decode_for_handler(|| checker_for(ctx).and_then(decode));
     decoded.map_err(|error| ToolError(Failure::Arguments(error)))
 }
 

@@ -54,7 +54,9 @@ impl Lasting {
         let mut batches = self.events.into_data_stream().ready_chunks(EVENTS_PER_WRITE);
         let sending = async {
             while let Some(events) = batches.next().await {
-                let data = events.into_iter().collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?.concat();
+                // The events count towards the server's budget until they are dropped, so they outlast the write.
+                let events = events.into_iter().collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?;
+                let data = events.concat();
                 let length = format!("{:x}\r\n", data.len());
                 writer.write_all_buf(&mut Buf::chain(length.as_bytes(), &data[..]).chain(&b"\r\n"[..])).await?;
             }

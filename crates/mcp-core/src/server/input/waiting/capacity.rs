@@ -162,8 +162,8 @@ impl Limit {
 }
 
 fn bytes_held_by(ctx: &Context) -> usize {
-    // The handler has its own, decoded copy of the arguments.
-    let request = ctx.params().as_str().len() + ctx.arguments().len();
     let state = ctx.state();
+    // The handler has its own, decoded copy of the arguments.
+    let request = ctx.params().as_str().len() + ctx.arguments().len().max(state.decoded_bytes);
     request + state.input.journal.bytes() + state.threads * THREAD_BYTES
 }
