@@ -342,6 +342,19 @@ async fn an_http_2_stream_without_a_window_is_reset_and_its_neighbours_go_on() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn short_http_2_replies_count_until_they_are_read() {
+    let running = start(builder()).await;
+    let client = http_2().http2_initial_stream_window_size(1).build().unwrap();
+    let mut unread = Vec::new();
+    for _ in 0..50 {
+        unread.push(post_on(&client, &running, echo()).send().await.unwrap());
+    }
+    until(|| running.server.memory_in_use() > 50 * 4096).await;
+    drop(unread);
+    until(|| running.server.memory_in_use() == 0).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_http_2_connection_carries_many_streams_and_large_headers() {
     let (running, client, mut streams) = (start(builder()).await, http_2().build().unwrap(), Vec::new());
     for _ in 0..250 {

@@ -113,7 +113,9 @@ impl Connection {
         };
         let mut response = response.map(|body| keeping_open(body, open));
         if version == Version::HTTP_2 {
-            return Ok(response.map(window::in_pieces));
+            return Ok(
+                response.map(|body| window::in_pieces(body, route.endpoint.server.clone(), self.peer.address.ip()))
+            );
         }
         if version == Version::HTTP_11 && matches!(response.body(), Body::Lasting(_)) {
             self.activity.begin_listening();

@@ -5,18 +5,22 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
+use mcp_core::server::{Account, Charge, Priority, Server};
 use tokio::time::{Instant, sleep_until};
 
 use crate::server::body::Body;
 
 /// h2 keeps a body's last piece for as long as the connection lasts.
 const PIECE: usize = 32 << 10;
+/// What a stream takes beside the piece that it has yet to send.
+const STREAM_BYTES: usize = 4 << 10;
 
 tokio::task_local! {
     /// When the piece was offered that has not been taken yet.
@@ -50,23 +54,42 @@ async fn until_stalled(mut stream: impl Future<Output = ()> + Unpin, write_timeo
     .await;
 }
 
-/// For a response that one of the [`Streams`] sends.
-pub(super) fn in_pieces(body: Body) -> Body {
-    Body::Stream(axum::body::Body::new(Pieces { body, rest: Bytes::new() }))
+/// For a response that one of the [`Streams`] sends to `address`.
+pub(super) fn in_pieces(body: Body, server: Server, address: IpAddr) -> Body {
+    // The account is not the caller's, so that one whose share is full is still told so.
+    let account = Account::named(("unsent", Account::network_of(address)));
+    Body::Stream(axum::body::Body::new(Pieces { body, rest: Bytes::new(), server, account }))
 }
 
 struct Pieces {
     body: Body,
     rest: Bytes,
+    server: Server,
+    account: Account,
+}
+
+/// The end of a chunk. It is charged, because one connection can leave thousands of them unread.
+struct LastPiece {
+    bytes: Vec<u8>,
+    _charge: Charge,
+}
+
+impl AsRef<[u8]> for LastPiece {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl Pieces {
-    fn next_piece(&mut self) -> Bytes {
+    fn next_piece(&mut self) -> Result<Bytes, axum::Error> {
         if self.rest.len() > PIECE {
-            return self.rest.split_to(PIECE);
+            return Ok(self.rest.split_to(PIECE));
         }
+        let mut charge = self.server.charge(self.account);
+        charge.grow_to(STREAM_BYTES + self.rest.len(), Priority::High).map_err(axum::Error::new)?;
         // A slice would keep the whole of a large chunk alive.
-        Bytes::copy_from_slice(&std::mem::take(&mut self.rest))
+        let bytes = std::mem::take(&mut self.rest).to_vec();
+        Ok(Bytes::from_owner(LastPiece { bytes, _charge: charge }))
     }
 }
 
@@ -84,7 +107,7 @@ impl http_body::Body for Pieces {
             }
         }
         OFFERED.with(|offered| offered.set(Some(Instant::now())));
-        Poll::Ready(Some(Ok(Frame::data(self.next_piece()))))
+        Poll::Ready(Some(self.next_piece().map(Frame::data)))
     }
 
     fn is_end_stream(&self) -> bool {
