@@ -34,6 +34,9 @@ fn the_page_of_limits_gives_each_default() {
 }
 
 fn as_debug_prints_it(cell: &str) -> String {
+    if cell.trim() == "unset" {
+        return "None".into();
+    }
     let (number, unit) = cell.trim().split_once(' ').unwrap_or((cell.trim(), ""));
     let number: u64 = number.replace(',', "").parse().unwrap();
     match unit {

@@ -119,13 +119,31 @@ fn an_event_that_is_not_read_stays_charged() {
     }
 }
 
+fn listen(stream: usize) -> Request {
+    let uris = Vec::from_iter((0..10_000).map(|n| format!("file:///{stream}/{n}")));
+    Request::modern("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": uris}}))
+}
+
+#[test]
+fn memory_goes_back_after_a_burst_of_small_blocks() {
+    let server = server(&[]);
+    let open = |stream| {
+        let mut connection = server.connect();
+        assert_eq!(connection.send(&listen(stream)), 200);
+        connection
+    };
+    let mut streams: Vec<_> = (0..50).map(open).collect();
+    // The server looks at its load once a second.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    let growth = server.usage().resident_kib - server.at_rest.resident_kib;
+    // The latest stream stays, so that the top of the heap is in use.
+    streams.drain(..49);
+    server.until("the memory has gone back", |usage| usage.resident_kib < server.at_rest.resident_kib + growth / 2);
+}
+
 #[test]
 fn listen_streams_are_bounded_and_give_way() {
     let server = server(&SMALL);
-    let listen = |stream: usize| {
-        let uris = Vec::from_iter((0..10_000).map(|n| format!("file:///{stream}/{n}")));
-        Request::modern("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": uris}}))
-    };
     let mut streams = Vec::new();
     let mut open = |host| {
         let mut connection = server.connect_from(host);
@@ -151,13 +169,4 @@ fn a_flood_of_sessions_from_one_address_evicts_only_its_own() {
     let after = Session::open(&mut light);
     let ping = |session: &Session| light.send(&session.post(json!({"id": 1, "method": "ping"})));
     assert_eq!([&before, &after, &flood[0], &flood[199]].map(ping), [200, 200, 404, 200]);
-}
-
-#[test]
-fn the_run_of_a_task_is_charged() {
-    let server = server(&[]);
-    let created = server.connect().ask(&Request::call("job", json!({"seconds": 3600, "pad": "x".repeat(MIB)})));
-    server.until("the task runs", |usage| usage.charged_bytes > 8 * MIB);
-    server.connect().ask(&Request::modern("tasks/cancel", json!({"taskId": created["result"]["taskId"]})));
-    server.until("the task has ended", |usage| usage.charged_bytes == server.at_rest.charged_bytes);
 }

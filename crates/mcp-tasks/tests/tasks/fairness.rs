@@ -167,6 +167,15 @@ async fn tasks_that_are_answered_together_keep_to_their_owners_places() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn running_tasks_take_no_room_from_requests() {
+    let log = Log::default();
+    let server = server(upload(&log));
+    start(&connect(&server, MODERN).await, "upload", data(MIB)).await;
+    log.reaches(1).await;
+    assert!(server.memory_in_use() < MIB);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_callers_large_tasks_leave_room_for_small_ones_and_for_others() {
     for caller in [Caller::default().with_principal(user("user-a")), Caller::default()] {
         let tasks = Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.max_bytes_per_principal = 5 * MIB);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcp::BoxError;
 use mcp_tests::CappedServer;
 use mcp_tests::raw::{Connection, Request, Session};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const MIB: usize = 1 << 20;
 /// The kernel ends the server at this much, which counts memory that is only reserved too.
@@ -53,7 +53,7 @@ pub(crate) fn run(connections: usize, stores: bool) -> Result<(), BoxError> {
     }
     drop(held);
     server.until("the clients are gone", |usage| usage.charged_bytes <= server.at_rest.charged_bytes);
-    std::thread::sleep(Duration::from_secs(2));
+    std::thread::sleep(Duration::from_secs(5));
     report("all have disconnected");
     Ok(())
 }
@@ -78,10 +78,17 @@ fn fill_stores(server: &CappedServer) {
 
 fn ask_without_answering(server: &CappedServer) {
     let mut connection = server.connect();
-    let ask = Request::call("confirm", json!({"item": "x".repeat(MIB)}));
-    for _ in 0..100 {
-        assert_eq!(connection.send(&ask), 200);
+    for arguments in [json!({"item": "x".repeat(MIB)}), json!({"item": "", "tree": dense_tree()})] {
+        let ask = Request::call("confirm", arguments);
+        for _ in 0..100 {
+            assert_eq!(connection.send(&ask), 200);
+        }
     }
+}
+
+/// This takes over a hundred times its text, and is nearly the largest of its kind that is let in.
+fn dense_tree() -> Value {
+    json!(vec![json!([[[[0]]]]); 2500])
 }
 
 fn stall_in_head(server: &CappedServer, number: usize) -> Connection {
@@ -117,8 +124,10 @@ fn leave_unread(server: &CappedServer, host: u8) -> Vec<Connection> {
 
 /// Each empty string takes eight times its text.
 fn hold(server: &CappedServer, host: u8) -> Vec<Connection> {
-    let calls = |items| std::iter::repeat_n(Request::call("hold", json!({"items": vec![""; items]})), 40);
-    [500_000, 30_000].into_iter().flat_map(|items| until_refused(server, host + 60, calls(items))).collect()
+    let strings = |count| json!({"items": vec![""; count]});
+    let kinds = [json!({"items": [], "tree": dense_tree()}), strings(500_000), strings(30_000)];
+    let calls = |arguments| std::iter::repeat_n(Request::call("hold", arguments), 40);
+    kinds.into_iter().flat_map(|arguments| until_refused(server, host + 60, calls(arguments))).collect()
 }
 
 fn until_refused(server: &CappedServer, host: u8, requests: impl Iterator<Item = Request>) -> Vec<Connection> {

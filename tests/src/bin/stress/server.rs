@@ -64,14 +64,15 @@ async fn hang(ctx: Context) {
 
 /// Reports that it has begun, and keeps its items for ever.
 #[mcp_tool]
-async fn hold(items: Vec<String>, ctx: Context) {
-    let _kept = items;
+async fn hold(items: Vec<String>, tree: Option<serde_json::Value>, ctx: Context) {
+    let _kept = (items, tree);
     hang(ctx).await;
 }
 
 /// Asks the user to confirm an item.
 #[mcp_tool]
-async fn confirm(item: String, ctx: Context) -> Result<String, ToolError> {
+async fn confirm(item: String, tree: Option<serde_json::Value>, ctx: Context) -> Result<String, ToolError> {
+    let _kept = tree;
     Ok(format!("{item}:{}", ctx.elicit::<Confirm>("confirm", &item).await?.ok))
 }
 

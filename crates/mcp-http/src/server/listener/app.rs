@@ -11,9 +11,10 @@ use hyper_util::server::conn::auto;
 use mcp_core::server::Intake;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::SetOnce;
-use tokio::time::{sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::activity::{Activity, LargeBuffers, Phase};
+use super::bursts::{self, Bursts};
 use super::connection::{Connection, LINGER};
 use super::connections::Connections;
 use super::descriptors;
@@ -87,10 +88,16 @@ impl App {
 
     async fn accept_until(self: &Arc<Self>, listener: &TcpListener, connections: &mut Connections, end: impl Future) {
         let mut end = pin!(end);
+        let (mut bursts, mut looks) = (Bursts::default(), interval(bursts::INTERVAL));
+        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let accepted = tokio::select! {
                 biased;
                 _ = &mut end => return,
+                _ = looks.tick() => {
+                    bursts.observe(&self.route.endpoint.server, connections.count());
+                    continue;
+                }
                 Some(()) = connections.next_closed() => continue,
                 () = self.large_buffers.next_multiplexed() => {
                     connections.count_multiplexed();

@@ -116,6 +116,10 @@ impl Connections {
         (self.max_connections / self.multiplexed_weight()).min(self.max_descriptors)
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.open.len()
+    }
+
     pub(super) fn activities(&self) -> impl Iterator<Item = &Activity> {
         self.open.values().map(|open| &*open.activity)
     }

@@ -2,6 +2,7 @@
 
 mod activity;
 mod app;
+mod bursts;
 mod connection;
 mod connections;
 mod descriptors;

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use tokio::sync::oneshot;
 
 use crate::jsonrpc::{ErrorCode, RpcError};
-use crate::server::{Account, Context, Limits};
+use crate::server::{Account, Context, Limits, Server};
 use crate::util::lock;
 
 /// What a thread is taken to cost while it waits.
@@ -22,6 +22,13 @@ pub(in crate::server::input) struct Capacity(Mutex<Waits>);
 impl Capacity {
     pub(in crate::server::input) fn is_empty(&self) -> bool {
         lock(&self.0).calls == 0
+    }
+}
+
+impl Server {
+    /// How many bytes count towards [`max_waiting_bytes`](Limits::max_waiting_bytes) now.
+    pub fn memory_of_waiting_calls(&self) -> usize {
+        lock(&self.0.hub.input.capacity.0).bytes
     }
 }
 
