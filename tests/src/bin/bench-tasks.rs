@@ -27,6 +27,8 @@ async fn main() -> Result<(), BoxError> {
         url if url.contains("://") => Tasks::redis(Redis::open(&url)?),
         path => Tasks::sqlite(path)?,
     };
+    // All the load comes from one caller. Its bytes are still counted.
+    let tasks = tasks.limits(|limits| limits.max_bytes_per_principal = 1 << 30);
     let ran = Arc::new(Semaphore::new(0));
     let counter = ran.clone();
     let nothing = ServerTool::new("nothing", move |_: NoArguments, _| {

@@ -55,10 +55,10 @@ async fn serve(flags: Flags) -> Result<(), BoxError> {
         .value(features::Pool)
         .scoped(features::Transaction::begin)
         .dispose(features::Transaction::end)
-        // All the load comes from one principal. Its requests are still counted.
+        // All the load comes from one principal. Its requests and its stored bytes are still counted.
         .limits(|limits| limits.max_requests_per_second = 1_000_000)
         .http(http)
-        .plugin(Tasks::new(MemoryTaskStore::new()))
+        .plugin(Tasks::new(MemoryTaskStore::new()).limits(|limits| limits.max_bytes_per_principal = 2 << 30))
         .plugin(Redis::if_configured());
     if let Some(url) = flags.redis {
         host = host.setting("redis.url", url);
