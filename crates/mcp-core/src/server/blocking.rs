@@ -1,12 +1,13 @@
 //! Handlers that may block, each on a thread.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, LazyLock, Mutex, Weak, mpsc};
 
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
-use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use tokio::runtime::{self, Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, oneshot};
 use tracing::Span;
 
@@ -74,7 +75,7 @@ struct Thread<T: Send + 'static> {
 #[derive(Default)]
 struct AtWork {
     process_turn: Option<SemaphorePermit<'static>>,
-    clock: Option<ClockHold>,
+    clock: Option<Arc<ClockHold>>,
 }
 
 impl<T: Send + 'static> Thread<T> {
@@ -173,16 +174,21 @@ impl Drop for Counted {
 /// Tokio holds that clock only for the runtime's own blocking tasks, so this is one that does nothing.
 struct ClockHold {
     _ends_on_drop: mpsc::Sender<()>,
+    runtime: runtime::Id,
 }
 
 impl ClockHold {
-    /// Only the clock of a single-threaded runtime can be paused.
-    fn if_needed() -> Option<Self> {
-        let runtime = Handle::try_current().ok()?;
-        (runtime.runtime_flavor() == RuntimeFlavor::CurrentThread).then(|| {
+    /// Only the clock of a single-threaded runtime can be paused. Its handlers share one hold, since each takes a thread.
+    fn if_needed() -> Option<Arc<Self>> {
+        thread_local!(static LATEST: RefCell<Weak<ClockHold>> = const { RefCell::new(Weak::new()) });
+        let runtime = Handle::try_current().ok().filter(|it| it.runtime_flavor() == RuntimeFlavor::CurrentThread)?;
+        let shared = LATEST.with_borrow(Weak::upgrade).filter(|hold| hold.runtime == runtime.id());
+        Some(shared.unwrap_or_else(|| {
             let (_ends_on_drop, ended) = mpsc::channel();
             runtime.spawn_blocking(move || ended.recv());
-            Self { _ends_on_drop }
-        })
+            let hold = Arc::new(Self { _ends_on_drop, runtime: runtime.id() });
+            LATEST.set(Arc::downgrade(&hold));
+            hold
+        }))
     }
 }
