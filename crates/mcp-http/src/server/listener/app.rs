@@ -106,11 +106,14 @@ impl App {
                 accepted = listener.accept() => accepted,
             };
             match accepted {
-                Ok((socket, peer)) => self.open(socket, peer, connections),
+                Ok((socket, peer)) => {
+                    connections.pace().await;
+                    self.open(socket, peer, connections);
+                }
                 Err(error) => {
                     tracing::warn!(%error, "could not accept a connection");
                     if descriptors::have_run_out(&error) {
-                        connections.free_descriptors();
+                        connections.free_descriptors().await;
                     }
                     sleep(ACCEPT_PAUSE).await;
                 }

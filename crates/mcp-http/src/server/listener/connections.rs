@@ -11,13 +11,15 @@ use std::time::Duration;
 
 use mcp_core::server::Account;
 use tokio::task::{AbortHandle, Id, JoinSet};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::activity::{Activity, Phase};
 use crate::server::context::Peer;
 
 /// A connection that has been quiet for less than this is probably about to be used.
 const FRESH: Duration = Duration::from_secs(1);
+/// A connection has this long to have its request read, or its reply written, before it is closed for a newer one.
+const GRACE: Duration = Duration::from_millis(100);
 /// This many of the latest connections are newcomers until their request has come.
 const NEWCOMERS: u64 = 32;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -125,8 +127,24 @@ impl Connections {
     }
 
     /// Closes some connections, because the process has no descriptor left.
-    pub(super) fn free_descriptors(&mut self) {
+    pub(super) async fn free_descriptors(&mut self) {
+        self.end_of_grace().await;
         self.shed(self.open.len().div_ceil(SHED_TOGETHER), |_| true);
+    }
+
+    /// Holds up a burst of connections at a limit, so that its later ones do not displace its earlier ones unserved.
+    pub(super) async fn pace(&self) {
+        if self.open.len() >= self.next_check {
+            self.end_of_grace().await;
+        }
+    }
+
+    /// Ends once the earliest connection that has no request has had its [`GRACE`].
+    async fn end_of_grace(&self) {
+        let unused = self.activities().map(Activity::phase).filter(|it| matches!(it.0, Phase::Opening | Phase::Idle));
+        if let Some(earliest) = unused.map(|(_, since)| since).min() {
+            sleep_until(earliest + GRACE).await;
+        }
     }
 
     fn make_room(&mut self) {
